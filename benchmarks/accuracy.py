@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import loopwarden
-from loopwarden.core.tables import SECOND
+from loopwarden.base.times import SECOND
 
 GRACE_SECONDS = 60
 DAY_SECONDS = 86_400

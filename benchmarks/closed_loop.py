@@ -14,11 +14,12 @@ import numpy as np
 
 import loopwarden
 from loopwarden.assess.coverage.attacks import OFFSET_SHARE, RAMP_SHARE, Attack, range_of
+from loopwarden.base.times import SECOND
 from loopwarden.core.rows import Rows
-from loopwarden.core.tables import SAMPLE, SECOND, Access
+from loopwarden.core.tables import SAMPLE, Access
 from loopwarden.detectors import observer
 from loopwarden.detectors.observer.loops import tags_of
-from loopwarden.engine.model import load_model
+from loopwarden.model.file import load_model
 from loopwarden.simulator import process
 from loopwarden.simulator.points import COLUMN
 from loopwarden.simulator.scenario import HOUR, plan

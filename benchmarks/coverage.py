@@ -8,7 +8,7 @@ import loopwarden
 from benchmarks.process import ATTACKED, CLEAN_YEAR, TIMETABLE, row, split
 from benchmarks.timing import LOOPWARDEN, in_turns
 from loopwarden.detectors import observer
-from loopwarden.engine.model import load_model, save_model
+from loopwarden.model.file import load_model, save_model
 
 TRAINING_ROWS = 243 * 24
 

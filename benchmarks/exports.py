@@ -12,12 +12,12 @@ from sklearn.svm import OneClassSVM
 import loopwarden
 from benchmarks.process import ATTACKED, CLEAN_YEAR
 from benchmarks.timing import LOOPWARDEN, once
-from loopwarden.core.progress import unseen
-from loopwarden.core.site import Conventions
+from loopwarden.base.progress import unseen
+from loopwarden.core.declarations import Conventions
 from loopwarden.detectors.one_class import OneClassLearner, OneClassScorer
 from loopwarden.detectors.one_class.features import features_of, unfitted
-from loopwarden.engine.feed import Feed
-from loopwarden.engine.source import open_source
+from loopwarden.pipeline.inputs import open_dataset
+from loopwarden.pipeline.intake import Feed
 
 WINDOWS = 50_000
 
@@ -65,7 +65,7 @@ def against_the_exact_svm(folder):
     training, judged = (
         list(Feed(plant, source).blocks(unseen, ""))
         for name in ("normal", "test")
-        for source in [open_source(folder / name, Conventions(), plant, unseen)]
+        for source in [open_dataset(folder / name, Conventions(), plant, unseen)]
     )
     times = test["time"].dt.epoch("ns").to_numpy()
 

@@ -26,17 +26,17 @@ import polars as pl
 
 import loopwarden
 from loopwarden import InputError, markov
+from loopwarden.core.declarations import Conventions
 from loopwarden.core.lookalike import read_lookalike
-from loopwarden.core.site import Conventions
-from loopwarden.engine.model import load_model
-from loopwarden.fields.kepware import read_register_map
 from loopwarden.historian.timetable import read_timetable
+from loopwarden.model.file import load_model
+from loopwarden.site.kepware import read_register_map
 from tests import cip, frames, scripted
-from tests.engine.forgery import resealed
-from tests.fields.test_site import MAP
 from tests.markov.formats import test_models as texts
+from tests.pipeline.forgery import resealed
+from tests.protocols import test_enip, test_modbus
+from tests.tags.test_site import MAP
 from tests.test_docs import ROOT, example
-from tests.wire import test_enip, test_modbus
 
 FINDS = ROOT / "build" / "fuzz"
 PATIENCE = 20  # CPU seconds for one small file.

@@ -12,16 +12,16 @@ import numpy as np
 
 import loopwarden
 from benchmarks import poison
+from loopwarden.capture.captures import Captures
 from loopwarden.core.lookalike import LookAlike
 from loopwarden.demo.misuse import play
 from loopwarden.demo.scores import Score, scores
-from loopwarden.engine.detection import judge
-from loopwarden.engine.lessons import lessons_of
-from loopwarden.engine.model import Model, load_model
-from loopwarden.engine.teaching import teach_model
+from loopwarden.model.contents import Model
+from loopwarden.model.file import load_model
+from loopwarden.pipeline.detection import judge
 from loopwarden.simulator.scenario import MISUSES
 from loopwarden.simulator.simulation import Simulation
-from loopwarden.wire.captures import Captures
+from loopwarden.teaching.teach import teach_model
 
 TIMES_AS_MUCH = 100
 STAGES = ("Untaught", "Its own lesson", "All five", "Then poisoned", "Poisoned first")
@@ -73,7 +73,7 @@ def trial(folder: Path, seed: int) -> tuple[dict[str, dict[str, Score]], list[in
         len(judge(model, Captures(clean.today, model.plant.hosts)).incidents)
         for model in models.values()
     ]
-    counts = [len(lessons_of(model)) for model in models.values()]
+    counts = [len(model.lessons) for model in models.values()]
     print(f"Seed {seed}: lessons {counts}, incidents on a clean day {incidents}", file=sys.stderr)
     return found, incidents
 

@@ -21,9 +21,9 @@ import numpy as np
 import loopwarden
 from benchmarks.repeat import repeat
 from benchmarks.timing import SHARED
-from loopwarden.console import tokens
-from loopwarden.monitor.store import Store
-from loopwarden.wire.containers import FrameFinder
+from loopwarden.capture.containers import FrameFinder
+from loopwarden.monitor.store import tokens
+from loopwarden.monitor.store.database import Store
 from tests.decoy.clients import eventually
 from tests.frames import ethernet, ip, pcap, tcp
 from tests.monitor.running import note, watch_process

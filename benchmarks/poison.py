@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 
+from loopwarden.capture.mark import Mark
 from loopwarden.core.lookalike import LookAlike
 from loopwarden.decoy import packets
 from loopwarden.decoy.controller import Controller, identity_of
@@ -15,7 +16,6 @@ from loopwarden.decoy.memory import Memory
 from loopwarden.decoy.mimic import Mimic
 from loopwarden.decoy.modbus import ModbusSession
 from loopwarden.decoy.spool import Spool
-from loopwarden.wire.mark import Mark
 
 DECOY = "192.0.2.1", 502
 _START = 1_800_000_000
@@ -82,11 +82,11 @@ def write_spool(folder: Path, like: LookAlike, requests: Iterator[Request]) -> N
     controller, visit, time = Controller(memory, identity_of(0, 0), 0, 1), None, 0.0
     clock = mock.Mock(time_ns=lambda: round((_START + time) * 1e9))
     with mock.patch.object(packets, "time", clock), closing(Spool(folder, 1 << 30)) as spool:
-        spool.mark(Mark((DECOY[1],), (), like.id, DECOY[:1]).comment())
+        spool.mark(Mark((("modbus", DECOY[1]),), like.id, DECOY[:1]).comment())
         for number, (time, unit, body) in enumerate(requests):
             if visit != time // _VISIT_SECONDS:
                 visit, session = int(time // _VISIT_SECONDS), ModbusSession(controller)
-                talk = packets.Conversation((f"198.51.100.{visit % 250 + 1}", 2000 + visit), DECOY)
+                talk = packets.TcpTranscript((f"198.51.100.{visit % 250 + 1}", 2000 + visit), DECOY)
                 spool.add(talk.opening())
             message = struct.pack(">HHHB", number & 0xFFFF, 0, len(body) + 1, unit) + body
             spool.add(talk.sent(packets.VISITOR, message))

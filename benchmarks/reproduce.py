@@ -18,7 +18,7 @@ import polars as pl
 
 import loopwarden
 from loopwarden.assess.scores import Grid, Scores, score
-from loopwarden.core.tables import SECOND
+from loopwarden.base.times import SECOND
 from loopwarden.historian.timetable import Attack
 from loopwarden.simulator.simulation import Simulation
 

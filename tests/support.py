@@ -8,21 +8,28 @@ from pathlib import Path
 
 import pytest
 
+from loopwarden.protocols.decoder import Decoder
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def _do_without(reason):
+    """In CI a skip would pass for a success."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def shared(relative):
     """A path in the folder of outside data, which is read in place and may be absent."""
     path = SHARED / relative
     if not path.exists():
-        pytest.skip(f"outside data is absent: shared/{relative}")
+        _do_without(f"outside data is absent: shared/{relative}")
     return path
 
 
 def program(name):
     path = shutil.which(name)
     if path is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+        _do_without(f"{name} is not installed")
     return path
 
 
@@ -38,3 +45,7 @@ def run(*arguments, status=0, cwd=None):
     assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == status, result.stderr
     return result
+
+
+def batches_of(captures):
+    return Decoder(captures.hosts).batches(captures)

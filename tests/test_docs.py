@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from loopwarden.core.site import read_site
+from loopwarden.site.file import read_site
 
 ROOT = Path(__file__).parents[1]
 

@@ -10,12 +10,12 @@ import pytest
 import loopwarden
 from benchmarks import limits
 from loopwarden import InputError, markov
-from loopwarden.core.site import read_site
-from loopwarden.core.toml import MAX_KEY_PARTS, parse_toml
-from loopwarden.engine.model import load_model
-from loopwarden.fields import kepware
+from loopwarden.base.toml import MAX_KEY_PARTS, parse_toml
 from loopwarden.historian.sheets import MAX_COLUMNS
-from tests.engine.forgery import resealed
+from loopwarden.model.file import load_model
+from loopwarden.site import kepware
+from loopwarden.site.file import read_site
+from tests.pipeline.forgery import resealed
 from tests.scripted import inputs, routine
 
 
@@ -89,7 +89,7 @@ def test_a_library_that_panics_costs_one_file(tmp_path):
         ("profiles.npy", b"'shape': (", b"'shape': (99999999999,"),
         ("profiles.npy", b"'shape': (", b"'shape': (9999999999999999999,"),
         ("baseline/streams.npy", b"(1,)", b"(0,)"),
-        ("plant.json", b'"io/10.0.0.5/4",2', b'"io/10.0.0.5/,",2'),
+        ("plant.json", b'"io/10.0.0.5/4","p', b'"io/10.0.0.5/,","p'),
     ],
 )
 def test_a_model_that_was_changed_and_given_a_new_digest(plant, member, old, new):
@@ -104,7 +104,7 @@ def test_a_model_that_was_changed_and_given_a_new_digest(plant, member, old, new
 def test_a_model_that_could_not_be_loaded_replaces_none(plant, monkeypatch):
     plant.learn(routine(4))
     before = plant.model.read_bytes()
-    monkeypatch.setattr("loopwarden.engine.model.MAX_UNPACKED_BYTES", 2000)
+    monkeypatch.setattr("loopwarden.model.file.MAX_UNPACKED_BYTES", 2000)
     with pytest.raises(InputError, match="would pass the limit"):
         plant.learn(routine(5))
     assert plant.model.read_bytes() == before

@@ -6,7 +6,7 @@ The commands are also functions here. Each is imported when first used, so that 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 
 if TYPE_CHECKING:
     from loopwarden.assess.coverage.survey import coverage
@@ -14,21 +14,21 @@ if TYPE_CHECKING:
     from loopwarden.assess.loop_models import loops
     from loopwarden.console.server import run_console
     from loopwarden.decoy.server import run_decoy
-    from loopwarden.engine.decoding import decode
-    from loopwarden.engine.detection import detect
-    from loopwarden.engine.disguise import disguise
-    from loopwarden.engine.learning import learn
-    from loopwarden.engine.lessons import lessons
-    from loopwarden.engine.teaching import teach
-    from loopwarden.engine.visits import visits
-    from loopwarden.monitor.cases import stored_incidents
     from loopwarden.monitor.service import watch
+    from loopwarden.monitor.store.incidents import stored_incidents
+    from loopwarden.pipeline.decoding import decode
+    from loopwarden.pipeline.detection import detect
+    from loopwarden.pipeline.learning import learn
     from loopwarden.report.coverage import write_coverage_report
     from loopwarden.report.detection import write_report
     from loopwarden.simulator.simulation import simulate
     from loopwarden.sites.cluster import Tls
     from loopwarden.sites.detection import detect_sites
     from loopwarden.sites.report import write_sites_report
+    from loopwarden.teaching.disguise import disguise
+    from loopwarden.teaching.lessons import lessons
+    from loopwarden.teaching.teach import teach
+    from loopwarden.teaching.visits import visits
 
 __all__ = [
     "InputError",
@@ -57,20 +57,20 @@ __all__ = [
 _MODULES = {
     "Tls": "sites.cluster",
     "coverage": "assess.coverage.survey",
-    "decode": "engine.decoding",
-    "detect": "engine.detection",
+    "decode": "pipeline.decoding",
+    "detect": "pipeline.detection",
     "detect_sites": "sites.detection",
-    "disguise": "engine.disguise",
+    "disguise": "teaching.disguise",
     "evaluate": "assess.evaluation",
-    "learn": "engine.learning",
-    "lessons": "engine.lessons",
+    "learn": "pipeline.learning",
+    "lessons": "teaching.lessons",
     "loops": "assess.loop_models",
     "run_console": "console.server",
     "run_decoy": "decoy.server",
     "simulate": "simulator.simulation",
-    "stored_incidents": "monitor.cases",
-    "teach": "engine.teaching",
-    "visits": "engine.visits",
+    "stored_incidents": "monitor.store.incidents",
+    "teach": "teaching.teach",
+    "visits": "teaching.visits",
     "write_coverage_report": "report.coverage",
     "watch": "monitor.service",
     "write_report": "report.detection",

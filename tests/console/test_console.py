@@ -11,8 +11,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import loopwarden
-from loopwarden.console import tokens
-from loopwarden.monitor.store import Store
+from loopwarden.monitor.store import tokens
+from loopwarden.monitor.store.database import Store
 from tests.decoy.clients import eventually
 from tests.frames import Talk, pcap
 from tests.monitor.conftest import site as site

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from loopwarden.core.progress import unseen
+from loopwarden.base.progress import unseen
 from loopwarden.detectors import DETECTORS, PROCESS_DETECTORS
-from loopwarden.engine.detection import prepare
-from loopwarden.engine.feed import Feed
+from loopwarden.pipeline.detection import prepare
+from loopwarden.pipeline.intake import Feed
 
 
 @pytest.fixture(scope="module")

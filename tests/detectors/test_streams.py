@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from loopwarden.capture.captures import Captures
 from loopwarden.core.incidents import Severity
-from loopwarden.engine.detection import judge
-from loopwarden.engine.model import load_model
-from loopwarden.wire.captures import Captures
+from loopwarden.model.file import load_model
+from loopwarden.pipeline.detection import judge
 from tests.cip import RACK, stream
 from tests.frames import PLC, STRANGER
 from tests.scripted import ScriptedPlant, cip_routine, kinds, seconds

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 
-from loopwarden.core.site import Conventions, Site
-from loopwarden.core.times import moment
+from loopwarden.base.times import moment
+from loopwarden.core.declarations import Conventions
 from loopwarden.historian.catalogue import name_tags
 from loopwarden.historian.exports import Exports
 
@@ -16,7 +16,7 @@ START = datetime(2026, 1, 13)
 def samples(*paths, **conventions):
     """Each as (time, tag, value)."""
     exports = Exports(paths, Conventions(**conventions))
-    tags = name_tags(exports, Site())
+    tags = name_tags(exports, {})
     return [
         (f"{moment(rows.times[record]):%Y-%m-%d %H:%M:%S}", tags[tag].name, value)
         for rows in exports.rows(tags)

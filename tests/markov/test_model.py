@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov import Jump, Model, verify
 from tests.markov.models import model_of
 

@@ -1,6 +1,6 @@
 import pytest
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov import Edit, Jump, Tampering, compose, read_model, verify
 from tests.markov.models import EXAMPLES, model_of, paper
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import loopwarden
-from loopwarden.monitor.store import Store
+from loopwarden.monitor.store.database import Store
 from tests.decoy.clients import eventually
 from tests.frames import STRANGER, Talk
 

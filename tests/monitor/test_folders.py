@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 
 import loopwarden
-from loopwarden.core.tables import SECOND
-from loopwarden.engine.model import load_model
-from loopwarden.monitor import folder
-from loopwarden.monitor.follow_captures import CaptureFollower
-from loopwarden.monitor.follow_exports import ExportFollower
+from loopwarden.base.times import SECOND
+from loopwarden.model.file import load_model
+from loopwarden.monitor.sources import folder
+from loopwarden.monitor.sources.captures import CaptureFollower
+from loopwarden.monitor.sources.exports import ExportFollower
 from tests.frames import Talk, pcap
 from tests.historian.reading import during, saved, waterworks
 from tests.monitor.running import stored

@@ -10,17 +10,17 @@ import polars as pl
 import pytest
 
 import loopwarden
-from loopwarden.core import snapshots
-from loopwarden.core.site import Outputs
-from loopwarden.engine.model import load_model
-from loopwarden.monitor.casework import Casework
-from loopwarden.monitor.follow_captures import CaptureFollower
-from loopwarden.monitor.retention import prune
-from loopwarden.monitor.store import Store
+from loopwarden.base import snapshots
+from loopwarden.model.file import load_model
+from loopwarden.monitor.analysis import Analysis
+from loopwarden.monitor.sources.captures import CaptureFollower
+from loopwarden.monitor.store.database import Store
+from loopwarden.monitor.store.retention import prune
+from loopwarden.site.file import Outputs
 from tests.decoy.clients import eventually
-from tests.engine.test_archives import pieces_of
 from tests.historian.reading import during, saved, waterworks
 from tests.monitor.running import detected, note, rogue_write, stored, watch_process, watching
+from tests.pipeline.test_archives import pieces_of
 from tests.scripted import routine
 from tests.support import program, run
 
@@ -168,7 +168,7 @@ def test_a_full_disk_loses_nothing_and_alerts_still_go_out(site, tmp_path):
 
 def test_what_waits_for_the_store_is_bounded(site):
     site.capture("captures/1", routine(60, seed=1), rogue_write(50))
-    work = Casework(load_model(site.model))
+    work = Analysis(load_model(site.model))
     for chunk in CaptureFollower(site.captures, {}).poll():
         work.take(chunk)
     (case,) = work.cases.values()

@@ -11,10 +11,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import loopwarden
-from loopwarden.core.site import Outputs
-from loopwarden.core.text import printable
-from loopwarden.monitor import events
-from loopwarden.monitor.outputs import Syslog
+from loopwarden.base.text import printable
+from loopwarden.monitor.outputs import events
+from loopwarden.monitor.outputs.destinations import Syslog
+from loopwarden.site.file import Outputs
 from tests.decoy.clients import eventually
 from tests.monitor.running import HOSTILE, free_port, note, rogue_write, stored, watching
 from tests.scripted import routine

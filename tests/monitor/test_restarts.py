@@ -7,9 +7,9 @@ import time
 from types import SimpleNamespace
 
 import loopwarden
-from loopwarden.monitor import actions
 from loopwarden.monitor.health import Health
-from loopwarden.monitor.store import Store
+from loopwarden.monitor.store import actions
+from loopwarden.monitor.store.database import Store
 from tests.frames import Talk, pcap
 from tests.monitor.running import note, rogue_write, stored
 from tests.scripted import routine

@@ -91,11 +91,13 @@ def visit_decoy(like, spool):
     point = next(
         each for each in json.loads(like.read_text())["points"] if each["role"] == "setting"
     )
-    with loopwarden.run_decoy(spool, like, modbus_port=0, enip_port=0) as decoy:
-        with ModbusTcpClient("127.0.0.1", port=decoy.modbus_port) as client:
-            for step in range(30):
-                client.write_register(point["address"], round(point["low"]) + step % 3)
-                time.sleep(0.1)
+    with (
+        loopwarden.run_decoy(spool, like, modbus_port=0, enip_port=0) as decoy,
+        ModbusTcpClient("127.0.0.1", port=decoy.modbus_port) as client,
+    ):
+        for step in range(30):
+            client.write_register(point["address"], round(point["low"]) + step % 3)
+            time.sleep(0.1)
 
 
 def monitor(work, target, model):

@@ -17,7 +17,7 @@ import pytest
 from distributed import Client, Security
 
 import loopwarden
-from loopwarden.core.snapshots import fingerprint
+from loopwarden.base.snapshots import fingerprint
 from loopwarden.sites import cluster
 from loopwarden.sites.listing import MAX_SITES, read_listing
 from loopwarden.sites.task import judge_site, stem_of
@@ -27,7 +27,7 @@ from tests.support import run
 # Workers keep their place after every chunk, and with a file named `hold` then stand still.
 PRELOAD = """
 import os, pathlib, time
-from loopwarden.engine.checkpoints import Checkpoint
+from loopwarden.pipeline.checkpoints import Checkpoint
 
 def keep(self, state):
     if pathlib.Path("hold").exists():

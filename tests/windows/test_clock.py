@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from loopwarden.core.tables import NONE, SECOND
+from loopwarden.base.arrays import NONE
+from loopwarden.base.times import SECOND
 from loopwarden.windows.clock import Clock
 
 

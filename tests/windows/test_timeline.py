@@ -1,20 +1,18 @@
 import numpy as np
 import pytest
 
-from loopwarden.core.wiring import Wiring
+from loopwarden.capture.captures import Captures
 from loopwarden.windows.timeline import Timeline
 from loopwarden.windows.traffic import Count
-from loopwarden.wire.captures import Captures
 from tests.frames import Talk
 from tests.scripted import seconds, tank
+from tests.support import batches_of
 
 
 def test_the_features_of_a_window(plant):
     talk = Talk().poll([[10], [14], [14], [12]], period=0.25).poll([[12]], start=2)
     learned = plant.learn(talk, site="window = 1").model.plant
-    blocks = list(
-        Timeline(learned).blocks(Captures(plant.folder / "normal.pcap").batches(Wiring()))
-    )
+    blocks = list(Timeline(learned).blocks(batches_of(Captures(plant.folder / "normal.pcap"))))
     cells = np.concatenate([block.cells for block in blocks])[:, 0]
     assert [seconds(time) for block in blocks for time in block.windows["time"]] == [0, 1, 2]
     assert cells[

@@ -10,21 +10,23 @@ import polars as pl
 
 from loopwarden.assess.frames import ATTACKS, SCORES
 from loopwarden.assess.scores import Grid, Scores, score
-from loopwarden.core.files import PathName
-from loopwarden.core.incidents import Span
-from loopwarden.core.progress import Progress, unseen
-from loopwarden.core.tables import Array
-from loopwarden.engine.detection import Detection, judge, prepare
-from loopwarden.engine.frames import frame_of
-from loopwarden.engine.source import Data, Frame, Options
+from loopwarden.base.arrays import Array
+from loopwarden.base.files import PathName
+from loopwarden.base.progress import Progress, unseen
+from loopwarden.capture.captures import Captures
+from loopwarden.core.incidents import Interval
 from loopwarden.historian.frames import named_frame
 from loopwarden.historian.timetable import read_timetable
+from loopwarden.pipeline.detection import Detection, judge, prepare
+from loopwarden.pipeline.frames import frame_of
+from loopwarden.pipeline.inputs import Data, Frame, Options
 from loopwarden.windows.timeline import Block
-from loopwarden.wire.captures import Captures
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of `evaluate`: the scores of the whole, and of each detector alone."""
+
     whole: Scores
     detectors: dict[str, Scores]
     rows: int
@@ -82,7 +84,7 @@ def evaluate(
     grid = Grid(np.sort(np.concatenate(times)), window - 1 if by_window else 0, window)
     inside = [each for each in timetable if len(grid.times[grid.rows(each.start, each.end)])]
 
-    def alarms_of(detector: str) -> list[list[Span]]:
+    def alarms_of(detector: str) -> list[list[Interval]]:
         spans = (
             sorted(span for each in findings if each.detector == detector for span in each.alarms)
             for findings in (incident.findings for incident in detection.incidents)

@@ -3,7 +3,7 @@
 from dataclasses import fields
 
 from loopwarden.assess.scores import Scores
-from loopwarden.engine.frames import Schema
+from loopwarden.pipeline.frames import Schema
 
 SCORES: Schema = {"detector": str} | {
     field.name: int if field.type is int else float

@@ -5,19 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopwarden import markov
-from loopwarden.core.files import PathName, refuse_to_overwrite
+from loopwarden.base.files import PathName, refuse_to_overwrite
 from loopwarden.core.plant import Plant
 from loopwarden.detectors import observer
 from loopwarden.detectors.observer.dynamics import Dynamics, dynamics_of
 from loopwarden.detectors.observer.export import markov_model
 from loopwarden.detectors.observer.loops import MEASUREMENT, actuators, stop_tags
-from loopwarden.engine.model import load_model
+from loopwarden.model.file import load_model
 
 _LONGEST_FILE_STEM = 100
 
 
 @dataclass(frozen=True)
 class Loop:
+    """A measurement, the actuators that it switches or that move it, and their Markov model."""
+
     measurement: str
     switches: list[str]  # The actuators that the measurement turns on and off.
     moved_by: list[str]  # Other actuators that move it.
@@ -42,7 +44,7 @@ def loops(model: PathName, output: PathName | None = None) -> list[Loop]:
     loaded, folder = load_model(Path(model)), Path(output) if output else None
     found = [
         _described(each, number, loaded.plant, folder)
-        for number, each in enumerate(dynamics_of(loaded.states[observer.NAME]), start=1)
+        for number, each in enumerate(dynamics_of(loaded.state_of(observer.NAME)), start=1)
     ]
     for loop in found:
         if loop.file:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.incidents import Span
-from loopwarden.core.tables import SECOND, Array
+from loopwarden.base.arrays import Array
+from loopwarden.base.times import SECOND
+from loopwarden.core.incidents import Interval
 from loopwarden.historian.timetable import Attack
 
 _DAY = 86_400 * SECOND
@@ -28,7 +29,7 @@ class Grid(NamedTuple):
             int(np.searchsorted(self.times, end, side="right")),
         )
 
-    def marked(self, spans: Sequence[Span]) -> Array:
+    def marked(self, spans: Sequence[Interval]) -> Array:
         marks = np.zeros(len(self.times), bool)
         for span in spans:
             marks[self.rows(*span)] = True
@@ -36,7 +37,9 @@ class Grid(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AttackOutcome:
+    """Whether one attack of a timetable was found, and how soon."""
+
     name: str
     found: bool
     time_to_detect: float | None  # Seconds.
@@ -62,14 +65,14 @@ class Scores:
     attacks_total: int
     mean_time_to_detect: float | None
     false_incidents: int
-    attacks: list[Outcome]
+    attacks: list[AttackOutcome]
 
 
 def _share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def score(grid: Grid, attacks: Sequence[Attack], incidents: Sequence[Sequence[Span]]) -> Scores:
+def score(grid: Grid, attacks: Sequence[Attack], incidents: Sequence[Sequence[Interval]]) -> Scores:
     """`incidents` has the alarms of each, in order."""
     is_attack = grid.marked([(attack.start, attack.end) for attack in attacks])
     in_alarm = grid.marked([span for alarms in incidents for span in alarms])
@@ -111,12 +114,12 @@ def score(grid: Grid, attacks: Sequence[Attack], incidents: Sequence[Sequence[Sp
     )
 
 
-def _outcome(grid: Grid, attack: Attack, in_alarm: Array) -> Outcome:
+def _outcome(grid: Grid, attack: Attack, in_alarm: Array) -> AttackOutcome:
     rows = grid.rows(attack.start, attack.end)
     if not in_alarm[rows].any():
-        return Outcome(attack.name, False, None, False)
+        return AttackOutcome(attack.name, False, None, False)
     first = rows.start + int(in_alarm[rows].argmax())
     was_on = first == rows.start > 0 and bool(in_alarm[first - 1])
-    return Outcome(
+    return AttackOutcome(
         attack.name, True, max(int(grid.times[first]) - attack.start, 0) / SECOND, was_on
     )

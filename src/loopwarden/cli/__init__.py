@@ -11,6 +11,7 @@ import sys
 
 import typer
 
+from loopwarden.base.errors import InputError
 from loopwarden.cli import (
     console,
     coverage,
@@ -31,7 +32,6 @@ from loopwarden.cli import (
     watch,
 )
 from loopwarden.cli.output import BAD_INPUT, note
-from loopwarden.core.errors import InputError
 
 app = typer.Typer(
     help="Intrusion detection for industrial plants.",

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 import typer
 
 import loopwarden
+from loopwarden.base.times import iso_seconds
 from loopwarden.cli.options import DEFAULT_STATE, State
 from loopwarden.cli.output import note, say
 from loopwarden.cli.signals import stop_on_signals
 from loopwarden.cli.summaries import say_table
-from loopwarden.core.times import iso_seconds
 
 token = typer.Typer(help="Make, list and revoke the console's tokens.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose it is, for the audit trail.")]
@@ -30,7 +30,8 @@ def console(
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's key.")] = None,
 ) -> None:
     """Serve the web console."""
-    from loopwarden.monitor.store import Store
+    from loopwarden.monitor.store.database import Store
+    from loopwarden.monitor.store.tokens import issued
 
     stop = stop_on_signals()
     with loopwarden.run_console(
@@ -42,7 +43,7 @@ def console(
         key=key,
     ) as address:
         with Store(state) as store:
-            if not store.value("SELECT 1 FROM tokens WHERE revoked IS NULL"):
+            if all(each["revoked"] for each in issued(store)):
                 note(f"To sign in, first run: loopwarden token add NAME --state {state}")
         say(address)
         sys.stdout.flush()
@@ -59,8 +60,8 @@ def add(
     state: State = DEFAULT_STATE,
 ) -> None:
     """Print a new token. It cannot be shown again."""
-    from loopwarden.console.tokens import issue
-    from loopwarden.monitor.store import Store
+    from loopwarden.monitor.store.database import Store
+    from loopwarden.monitor.store.tokens import issue
 
     with Store(state, create=True) as store:
         say(issue(store, name, role))
@@ -69,15 +70,15 @@ def add(
 @token.command("list")
 def list_tokens(state: State = DEFAULT_STATE) -> None:
     """List who has a token."""
-    from loopwarden.monitor.store import Store
+    from loopwarden.monitor.store.database import Store
+    from loopwarden.monitor.store.tokens import issued
 
     with Store(state) as store:
-        rows = store.run("SELECT name, role, created, revoked FROM tokens ORDER BY created")
         say_table(
             ("Name", "Role", "Made", "Revoked"),
             (
                 (name, role, iso_seconds(made), iso_seconds(revoked) if revoked else "")
-                for name, role, made, revoked in rows
+                for name, role, made, revoked in issued(store)
             ),
         )
 
@@ -85,8 +86,8 @@ def list_tokens(state: State = DEFAULT_STATE) -> None:
 @token.command()
 def revoke(name: Name, state: State = DEFAULT_STATE) -> None:
     """End a token, and every session that began with it."""
-    from loopwarden.console import tokens
-    from loopwarden.monitor.store import Store
+    from loopwarden.monitor.store import tokens
+    from loopwarden.monitor.store.database import Store
 
     with Store(state) as store:
         tokens.revoke(store, name)

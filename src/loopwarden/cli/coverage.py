@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.text import listed, number
 from loopwarden.cli import progress
 from loopwarden.cli.options import Dates, Decimal, LaterSite, TimeZone, check_report
 from loopwarden.cli.output import note, say, say_json
 from loopwarden.cli.summaries import InputsArgument, ModelArgument, conclude, say_table
-from loopwarden.core.text import listed, number
 
 if TYPE_CHECKING:
     from loopwarden.assess.coverage.results import Coverage, Pair
@@ -51,7 +51,7 @@ def coverage(
     """Find which attacks would be missed. INPUT is normal data that the model has not seen."""
     from loopwarden.assess.coverage.results import CAVEAT
     from loopwarden.monitor.overview import show_coverage
-    from loopwarden.monitor.store import Store
+    from loopwarden.monitor.store.database import Store
 
     check_report(report, model, inputs)
     store = Store(state) if state else None

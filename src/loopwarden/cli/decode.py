@@ -4,12 +4,12 @@ from typing import Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.text import counted, listed
+from loopwarden.base.times import iso_seconds
 from loopwarden.cli import progress
 from loopwarden.cli.options import Dates, Decimal, TimeZone
 from loopwarden.cli.output import say, say_json
 from loopwarden.cli.summaries import InputsArgument, SiteOption, conclude, say_traffic
-from loopwarden.core.text import counted, listed
-from loopwarden.core.times import iso_seconds
 
 
 def _file(purpose: str) -> object:

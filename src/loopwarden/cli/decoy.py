@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.text import counted
 from loopwarden.cli.output import note, say, say_json
-from loopwarden.core.text import counted
 
 if TYPE_CHECKING:
     from loopwarden.decoy.server import Decoy

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.text import duration, listed
+from loopwarden.base.times import iso_seconds
 from loopwarden.cli import progress
 from loopwarden.cli.coverage import say_blind_spots
 from loopwarden.cli.incidents import say_incident
@@ -13,8 +15,6 @@ from loopwarden.cli.output import say
 from loopwarden.cli.signals import stop_on_signals
 from loopwarden.cli.summaries import say_table
 from loopwarden.cli.teach import say_taught
-from loopwarden.core.text import duration, listed
-from loopwarden.core.times import iso_seconds
 
 if TYPE_CHECKING:
     from loopwarden.assess.coverage.results import Coverage
@@ -38,7 +38,7 @@ def demo(
 
 
 def _show_detection(tour: "Tour") -> Path:
-    from loopwarden.core.tables import SECOND
+    from loopwarden.base.times import SECOND
 
     say(f"$ loopwarden simulate -o {tour.folder} --seed {tour.seed}")
     with progress.shown() as shown:

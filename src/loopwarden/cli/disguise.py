@@ -4,9 +4,9 @@ from typing import Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.text import counted
 from loopwarden.cli.output import say
 from loopwarden.cli.summaries import ModelArgument
-from loopwarden.core.text import counted
 
 
 def disguise(

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loopwarden.base.errors import InputError
 from loopwarden.cli.markov_model import Attacks, Faults, ModelFile, Sets, load_model
-from loopwarden.core.errors import InputError
 
 if TYPE_CHECKING:
     from loopwarden.markov import Estimates

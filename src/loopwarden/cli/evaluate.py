@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.text import counted, duration, listed
 from loopwarden.cli import progress
 from loopwarden.cli.options import Dates, Decimal, LaterSite, TimeZone
 from loopwarden.cli.output import note, say, say_json
 from loopwarden.cli.summaries import InputsArgument, ModelArgument, conclude, say_table
-from loopwarden.core.text import counted, duration, listed
 
 if TYPE_CHECKING:
-    from loopwarden.assess.scores import Outcome, Scores
+    from loopwarden.assess.scores import AttackOutcome, Scores
 
 _TITLES = (
     "Detector", "Precision", "Recall", "Specificity", "Accuracy", "F1", "S", "Found",
@@ -70,7 +70,7 @@ def _row(name: str, scores: "Scores") -> tuple[str | int, ...]:
     )
 
 
-def _when(outcome: "Outcome") -> str:
+def _when(outcome: "AttackOutcome") -> str:
     if outcome.time_to_detect is None:
         return "no"
     if outcome.already_in_alarm:

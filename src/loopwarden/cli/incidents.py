@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import loopwarden
+from loopwarden.base.text import counted, duration, printable
 from loopwarden.cli.options import DEFAULT_STATE, State
 from loopwarden.cli.output import say, say_json
-from loopwarden.core.text import counted, duration, printable
 
 _COLOURS = {"medium": "yellow", "high": "red", "critical": "magenta"}
 _WIDEST_LINE = 100

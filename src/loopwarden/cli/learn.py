@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.text import counted, duration, listed
 from loopwarden.cli import progress
 from loopwarden.cli.options import Dates, Decimal, TimeZone
 from loopwarden.cli.output import note, say, say_json
 from loopwarden.cli.summaries import InputsArgument, SiteOption, conclude, say_traffic
-from loopwarden.core.text import counted, duration, listed
 
 if TYPE_CHECKING:
-    from loopwarden.engine.learning import Learned
+    from loopwarden.pipeline.learning import Learned
 
 _SHORT_SECONDS = 3600
 
@@ -60,7 +60,7 @@ def say_learned(learned: "Learned") -> None:
 
     plant = learned.model.plant
     reading, relations = learned.reading, learned.model.states["physics"]["relations"]
-    devices = [counted(len(plant.devices), "device")] if plant.devices else []
+    devices = [counted(len(plant.devices), "device")] if plant.has_traffic else []
     found = [*devices, counted(len(plant.tags), "tag"), counted(len(relations), "relation")]
     read = counted(reading.rows, "row") if reading.rows else counted(reading.packets, "packet")
     say(
@@ -74,7 +74,7 @@ def say_learned(learned: "Learned") -> None:
         for kind, count in learned.kinds.items()
     ]
     floats = sum(tag.location.type.startswith("float") for tag in plant.tags)
-    if not plant.devices:
+    if not plant.has_traffic:
         held = sum(tag.held for tag in plant.tags)
         say(f"Tags: {', '.join(kinds)}." + f" Stored on change: {held:,}." * bool(held))
         return

@@ -4,9 +4,9 @@ from typing import Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.text import counted, duration
 from loopwarden.cli.output import note, say_json
 from loopwarden.cli.summaries import ModelArgument, say_table
-from loopwarden.core.text import counted, duration
 
 
 def loops(

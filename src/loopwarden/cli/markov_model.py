@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 
 if TYPE_CHECKING:
     from loopwarden.markov import Model

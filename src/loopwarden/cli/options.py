@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import list_files, refuse_to_overwrite
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import list_files, refuse_to_overwrite
 
 TimeZone = Annotated[
     str | None,

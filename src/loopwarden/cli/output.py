@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Mapping
 
-from loopwarden.core.text import printable
+from loopwarden.base.text import printable
 
 BAD_INPUT = 2
 SOME_FILES_UNREADABLE = 3

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from loopwarden.base.progress import Advance, Progress
 from loopwarden.cli.output import note
-from loopwarden.core.progress import Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 5
 

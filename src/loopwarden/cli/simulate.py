@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 import typer
 
 import loopwarden
+from loopwarden.base.text import counted
 from loopwarden.cli import progress
 from loopwarden.cli.output import say
-from loopwarden.core.text import counted
 
 
 def simulate(

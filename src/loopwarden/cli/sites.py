@@ -4,11 +4,11 @@ from typing import Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.errors import InputError
 from loopwarden.cli import progress
 from loopwarden.cli.incidents import say_incident
 from loopwarden.cli.options import check_report
 from loopwarden.cli.output import SOME_FILES_UNREADABLE, note, say, say_json
-from loopwarden.core.errors import InputError
 
 
 def sites(

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loopwarden.base.text import printable
 from loopwarden.cli.output import SOME_FILES_UNREADABLE, note, say
-from loopwarden.core.text import printable
 
 if TYPE_CHECKING:
-    from loopwarden.engine.reading import Reading
-    from loopwarden.wire.census import Conversation, Flow
+    from loopwarden.pipeline.census import Conversation, Flow
+    from loopwarden.pipeline.reading import Reading
 
 InputsArgument = Annotated[
     list[Path],
@@ -49,7 +49,9 @@ def say_traffic(
     flows: Sequence["Flow"],
     label: Callable[[str], str] = str,
 ) -> None:
-    if talks := [each for each in conversations if each.requests or each.replies]:
+    if talks := [
+        each for each in conversations if each.requests or each.replies or each.unsolicited
+    ]:
         say_table(
             ("Client", "Server", "Protocol", "Requests", "Writes", "Exceptions"),
             (

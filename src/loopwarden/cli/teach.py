@@ -3,15 +3,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import loopwarden
+from loopwarden.base.text import counted
+from loopwarden.base.times import iso_seconds
 from loopwarden.cli import progress
 from loopwarden.cli.output import say, say_json
 from loopwarden.cli.summaries import InputsArgument, ModelArgument, conclude
-from loopwarden.core.text import counted
-from loopwarden.core.times import iso_seconds
 
 if TYPE_CHECKING:
     from loopwarden.detectors.incremental.lessons import Lesson
-    from loopwarden.engine.teaching import Taught
+    from loopwarden.teaching.teach import Taught
 
 _MOST_REFUSALS = 10
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from loopwarden.base.errors import InputError
 from loopwarden.cli.markov_model import Attacks, Faults, ModelFile, Sets, load_model
 from loopwarden.cli.output import note, say, say_json
-from loopwarden.core.errors import InputError
 
 if TYPE_CHECKING:
     from loopwarden.markov import Verification, Verifier
@@ -103,14 +103,14 @@ def verify(
 
 def _progress(step: str) -> None:
     """One line that each step overwrites, on a terminal only."""
-    from loopwarden.core.text import printable
+    from loopwarden.base.text import printable
 
     if sys.stderr.isatty():
         print(f"\x1b[K{printable(step)[:79]}", end="\r", file=sys.stderr, flush=True)
 
 
 def _write_graphs(verifier: "Verifier", folder: Path) -> None:
-    from loopwarden.core.files import replacing
+    from loopwarden.base.files import replacing
     from loopwarden.markov import Undefined, pictures
 
     folder.mkdir(parents=True, exist_ok=True)

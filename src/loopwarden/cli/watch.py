@@ -43,7 +43,7 @@ def watch(
     """Monitor an interface or a folder, store its incidents, and send alerts."""
     # Large tables are used sparsely, and huge pages would make all of them count as memory.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
-    from loopwarden.core.site import Outputs
+    from loopwarden.site.file import Outputs
 
     def show(event: dict[str, Any]) -> None:
         with suppress(OSError):  # Nobody may be reading, and that must not stop the monitor.

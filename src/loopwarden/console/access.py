@@ -14,9 +14,9 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp
 
-from loopwarden.console import tokens
-from loopwarden.core.errors import InputError
-from loopwarden.monitor.store import Store
+from loopwarden.base.errors import InputError
+from loopwarden.monitor.store import tokens
+from loopwarden.monitor.store.database import Store
 
 _log = logging.getLogger(__name__)
 _IDLE_SECONDS = 12 * 3600
@@ -36,6 +36,8 @@ _HEADERS = {
 
 @dataclass
 class Session:
+    """One browser that has signed in."""
+
     token_digest: str
     secret: str = field(default_factory=secrets.token_urlsafe)  # Every form must repeat it.
     used: float = field(default_factory=time.monotonic)
@@ -71,7 +73,7 @@ def _cookie(request: Request) -> str:
     return f"loopwarden-{request.scope['server'][1]}"
 
 
-class Access(BaseHTTPMiddleware):
+class AccessControl(BaseHTTPMiddleware):
     """Leaves `user`, `session` and `form` in the request's state."""
 
     def __init__(

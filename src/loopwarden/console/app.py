@@ -1,7 +1,6 @@
 """The console's routes."""
 
 import re
-import sqlite3
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
@@ -16,12 +15,13 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from loopwarden.console import pages, queries, tokens
-from loopwarden.console.access import Access, Sessions
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
+from loopwarden.console import pages
+from loopwarden.console.access import AccessControl, Sessions
 from loopwarden.core.incidents import Severity
-from loopwarden.monitor import actions, metrics
-from loopwarden.monitor.store import Store
+from loopwarden.monitor import metrics
+from loopwarden.monitor.store import actions, listings, tokens
+from loopwarden.monitor.store.database import Store, StoreError
 from loopwarden.report import charts, page
 
 Handler = Callable[[Store, Request], Response]
@@ -67,7 +67,7 @@ def create_app(state: Path, hosts: Collection[str]) -> Starlette:
         *(route(f"/static/{name}", partial(_static, name)) for name in _STATIC),
         route("/{rest:path}", _nothing),
     ]
-    return Starlette(routes=routes, middleware=[Middleware(Access, state, hosts, sessions)])
+    return Starlette(routes=routes, middleware=[Middleware(AccessControl, state, hosts, sessions)])
 
 
 def _when(time: int | str) -> str:
@@ -85,11 +85,11 @@ def _render(
         "filters": request.query_params,
         "to_page": lambda number: f"?{urlencode({**request.query_params, 'page': number})}",
         "may": lambda kind: actions.may(user.role, kind),
-        "status": queries.status(store) if user else None,
-        "counts": queries.counts(store) if user else None,
+        "status": listings.status(store) if user else None,
+        "counts": listings.counts(store) if user else None,
         "when": _when,
         "frame": charts,
-        "kinds_of_action": actions.KINDS,
+        "kinds_of_action": actions.VERBS,
         "severities": list(Severity),
     }
     text = _templates.get_template(f"console_{name}.html").render(shared | context)
@@ -120,7 +120,7 @@ def _metrics(store: Store, request: Request) -> Response:
 
 def _packets(store: Store, request: Request) -> Response:
     key = request.path_params["key"]
-    if not (content := queries.packets(store, key)):
+    if not (content := listings.packets(store, key)):
         raise HTTPException(404, "No packets are stored for this incident.")
     headers = {"Content-Disposition": f'attachment; filename="incident-{key}.pcapng"'}
     return Response(content, headers=headers, media_type="application/x-pcapng")
@@ -146,14 +146,14 @@ def _sign_out(sessions: Sessions, store: Store, request: Request) -> Response:
 
 def _act(store: Store, request: Request) -> Response:
     user, form = request.state.user, request.state.form
-    if (kind := form.get("kind")) not in actions.KINDS:
+    if (kind := form.get("kind")) not in actions.VERBS:
         raise HTTPException(400, "There is no such action.")
     if not actions.may(user.role, kind):
-        raise HTTPException(403, f"This needs the role of an {actions.KINDS[kind].role}.")
+        raise HTTPException(403, f"This needs the role of an {actions.VERBS[kind].role}.")
     try:
         actions.submit(store, user.name, kind, form.get("target", ""), form.get("text", ""))
     except InputError as error:
         raise HTTPException(400, str(error)) from error
-    except sqlite3.OperationalError as error:
+    except StoreError as error:
         raise HTTPException(503, f"This could not be stored: {error}.") from error
     return _back_to(form.get("back", ""))

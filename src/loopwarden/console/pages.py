@@ -7,15 +7,16 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from loopwarden.console import queries
-from loopwarden.core.tables import SECOND
+from loopwarden.base.times import SECOND
 from loopwarden.detectors import DETECTORS
-from loopwarden.monitor.store import Store
-from loopwarden.monitor.techniques import FRAMEWORK, techniques
+from loopwarden.monitor.outputs.techniques import FRAMEWORK, techniques
+from loopwarden.monitor.store import actions, listings
+from loopwarden.monitor.store.database import Store
+from loopwarden.monitor.store.revisions import recent_revisions
 from loopwarden.report import charts
 
 Context = dict[str, Any]
-_NO_PLANT: Context = {"devices": [], "clients": [], "names": {}, "tags": []}
+_NO_PLANT: Context = {"has_traffic": False, "devices": [], "clients": [], "names": {}, "tags": []}
 _SKETCH_WIDTH, _SKETCH_HEIGHT = 180, 26
 _DAY = 86_400 * SECOND
 
@@ -24,38 +25,34 @@ def overview(store: Store, request: Request) -> Context:
     end = store.note("status", {}).get("latest", 0)
     window = store.note("plant", {}).get("window", 1)
     axis = charts.TimeAxis(end - _DAY * (1 if window < 600 else 30), end)
-    spans = defaultdict(list)
-    query = """SELECT severity, start, end FROM incidents
-        WHERE end >= ? AND start <= ? AND excuse IS NULL ORDER BY start DESC LIMIT 2000"""
-    for severity, start, last in store.run(query, axis.start, axis.end).fetchall()[::-1]:
-        spans[severity].append((start, last))
+    intervals = listings.intervals(store, axis.start, axis.end).items()
     return {
-        "open": queries.latest(store, "open", 10),
-        "recent": queries.latest(store, "", 8),
+        "open": listings.latest(store, "open", 10),
+        "recent": listings.latest(store, "", 8),
         "plant": store.note("plant", _NO_PLANT),
         "axis": axis,
-        "bars": {severity: axis.bars(own) for severity, own in spans.items()},
+        "bars": {each: [(bar, None) for bar in axis.bars(own)] for each, own in intervals},
     }
 
 
 def incidents(store: Store, request: Request) -> Context:
     return {
-        "listing": queries.incidents(store, request.query_params),
+        "listing": listings.incidents(store, request.query_params),
         "detectors": [(name, name) for name in DETECTORS],
     }
 
 
 def incident(store: Store, request: Request) -> Context:
     key = request.path_params["key"]
-    if (row := queries.incident(store, key)) is None:
+    if (row := listings.incident(store, key)) is None:
         raise HTTPException(404, "There is no such incident. Retention may have removed it.")
     record = json.loads(row["record"])
     return {
         "incident": row,
         "record": record,
-        "charts": [charts.chart(plot) for plot in queries.plots(row)],
-        "history": queries.history(store, key),
-        "waiting": queries.waiting(store).get(key),
+        "charts": [charts.chart(plot) for plot in listings.plots(row)],
+        "history": actions.history(store, key),
+        "waiting": actions.waiting(store).get(key),
         "names": store.note("plant", _NO_PLANT)["names"],
         "techniques": techniques(finding["kind"] for finding in record["findings"]),
         "framework": FRAMEWORK,
@@ -71,7 +68,7 @@ def devices(store: Store, request: Request) -> Context:
     return {
         "plant": plant,
         "known": {*plant["devices"], *plant["clients"]},
-        "tag_counts": Counter(device for _, device, *_ in plant["tags"]),
+        "tag_counts": Counter(tag["device"] for tag in plant["tags"]),
         "partners": partners,
         "talks": talks,
     }
@@ -85,12 +82,13 @@ def tags(store: Store, request: Request) -> Context:
     found = [
         (tag, own)
         for tag, own in zip(plant["tags"], values, strict=True)
-        if text in f"{tag[0]} {tag[1]} {plant['names'].get(tag[1], '')}".casefold()
-        and kind in ("", tag[2])
+        if text
+        in f"{tag['name']} {tag['device']} {plant['names'].get(tag['device'], '')}".casefold()
+        and kind in ("", tag["kind"])
     ]
     return {
-        "listing": queries.sliced(found, request.query_params),
-        "kinds": sorted({(tag[2], tag[2]) for tag in plant["tags"]}),
+        "listing": listings.sliced(found, request.query_params),
+        "kinds": sorted({(tag["kind"], tag["kind"]) for tag in plant["tags"]}),
         "names": plant["names"],
         "sketch": _sketch,
     }
@@ -108,11 +106,10 @@ def _sketch(values: list[float | None]) -> str:
 
 
 def decoy(store: Store, request: Request) -> Context:
-    listing = queries.paged(store, "visits", "start", request.query_params)
     return {
         "lessons": store.note("lessons", [])[::-1],
-        "waiting": queries.waiting(store),
-        "listing": listing._replace(rows=[json.loads(row["record"]) for row in listing.rows]),
+        "waiting": actions.waiting(store),
+        "listing": listings.visits(store, request.query_params),
     }
 
 
@@ -122,8 +119,8 @@ def coverage(store: Store, request: Request) -> Context:
 
 def audit(store: Store, request: Request) -> Context:
     return {
-        "listing": queries.paged(store, "actions", "number", request.query_params),
-        "revisions": store.run("SELECT * FROM revisions ORDER BY number DESC LIMIT 20").fetchall(),
+        "listing": listings.audit_trail(store, request.query_params),
+        "revisions": recent_revisions(store, 20),
         "accepted": store.note("accepted", []),
-        "waiting": queries.waiting(store),
+        "waiting": actions.waiting(store),
     }

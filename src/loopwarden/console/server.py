@@ -9,10 +9,10 @@ from pathlib import Path
 
 import uvicorn
 
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import PathName
 from loopwarden.console.app import create_app
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import PathName
-from loopwarden.monitor.store import Store
+from loopwarden.monitor.store.database import Store
 
 _MOST_CONNECTIONS = 200
 

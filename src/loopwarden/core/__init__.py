@@ -1,1 +1,1 @@
-"""What every other package shares: tables, the site file, findings, errors."""
+"""The nouns that all other packages share: tables, the plant, findings and incidents."""

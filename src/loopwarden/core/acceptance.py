@@ -1,6 +1,6 @@
 """Findings that an engineer has accepted as normal."""
 
-from loopwarden.core.site import Record
+from loopwarden.base.records import Record
 
 
 class Acceptance(Record):

@@ -8,9 +8,9 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.keys import mix
-from loopwarden.core.tables import NONE, Array
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.jit import stream_kernel
+from loopwarden.base.keys import mix
 
 IPV6_BYTES = 16
 _IPV6_MARK = 1 << 62

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
-from loopwarden.core.tables import SECOND
-from loopwarden.core.times import iso
+from loopwarden.base.times import SECOND, iso
 
-Span = tuple[int, int]  # Both ends are inside it.
+Interval = tuple[int, int]  # Both ends are inside it.
 # These say where trouble shows, not where it comes from: a forced pump overfills a tank.
 _SYMPTOMS = "unusual_reading", "sudden_change", "unusual_course", "impossible_order", "overdue"
 _SYMPTOM_WEIGHT = 0.1
@@ -19,6 +18,8 @@ def quiet_time(window: int) -> int:
 
 
 class Severity(IntEnum):
+    """How grave a finding or an incident is."""
+
     LOW = 0
     MEDIUM = 1
     HIGH = 2
@@ -30,6 +31,8 @@ class Severity(IntEnum):
 
 @dataclass(frozen=True)
 class Explanation:
+    """A finding in words, and the tags that it is about, the most suspect first."""
+
     sentence: str  # What was seen and what was expected, without the full stop.
     tags: tuple[str, ...] = ()
 
@@ -44,7 +47,7 @@ class Finding:
     severity: Severity
     devices: tuple[str, ...]  # The same in every finding on this subject.
     lap: int  # How often the clock had jumped back. With a time, it puts events in order.
-    alarms: tuple[Span, ...]
+    alarms: tuple[Interval, ...]
     hold: int  # Alarms that are up to this many windows apart form one span.
     count: int  # The records or windows in alarm.
     score: float  # Of the worst of them, which is the one that is explained.
@@ -90,9 +93,11 @@ def suspects(findings: Iterable[Finding]) -> list[str]:
 
 @dataclass(frozen=True)
 class Incident:
+    """The findings that have one cause, as an operator reads them."""
+
     id: str
     lap: int
-    alarms: tuple[Span, ...]
+    alarms: tuple[Interval, ...]
     severity: Severity
     findings: tuple[Finding, ...]  # The gravest first, then the earliest.
     summary: str

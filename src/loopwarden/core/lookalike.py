@@ -1,13 +1,14 @@
 """What a decoy shows: made-up devices and points. `disguise` writes it, and `decoy` reads it."""
 
 from pathlib import Path
-from typing import Annotated, Final, Literal, NamedTuple, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import read_text
-from loopwarden.core.site import BIT_TABLES, Record, WordOrder, explain
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import read_text
+from loopwarden.base.records import Record, explain
+from loopwarden.core.location import WordOrder
 
 FORMAT: Final = "loopwarden-disguise"
 QUICK_SECONDS = 30  # A measurement that crosses its range sooner is like a flow, not a level.
@@ -17,10 +18,11 @@ LAST_ADDRESS = 0xFFFF - 3  # At which the longest value still fits.
 HOLD_SECONDS = 900  # How long a decoy keeps a value that a visitor wrote.
 _MAX_FILE_BYTES = 32 << 20
 
+BIT_TABLES = ("coil", "discrete")
 PointTable = Literal["coil", "discrete", "input", "holding"]
 PointType = Literal["bool", "uint16", "int16", "uint32", "int32", "float32", "float64"]
 LogixType = Literal["bool", "int16", "int32", "float32"]
-Role = Literal["measurement", "actuator", "switch", "setting", "counter", "constant"]
+Behaviour = Literal["measurement", "actuator", "switch", "setting", "counter", "constant"]
 _Number = Annotated[float, Field(ge=-1e12, le=1e12)]
 
 
@@ -33,7 +35,7 @@ class Point(Record):
     address: Annotated[int, Field(ge=0, le=LAST_ADDRESS)]
     type: PointType
     word_order: WordOrder = "high_first"
-    role: Role = "constant"  # Logic sets an actuator, and a person a switch or a setting.
+    role: Behaviour = "constant"  # Logic sets an actuator, and a person a switch or a setting.
     low: _Number = 0.0
     high: _Number = 1.0
     seconds: Annotated[float, Field(ge=0.01, le=1e6)] = 60.0  # To cross its range, or to count one.
@@ -45,6 +47,18 @@ class Point(Record):
             return self.type
         return "float32" if self.type.startswith("float") else "int32"
 
+    def declarations(self, instance: int) -> list[dict[str, object]]:
+        """The places in which a decoy shows it, as a site file would declare them.
+
+        `instance` is its number among the points, from 1, by which Logix clients can ask for it.
+        """
+        register = self.model_dump(include={"table", "address", "word_order"})
+        return [
+            register | {"unit": self.device},
+            {"path": self.name},
+            {"path": f"@0x6b/{instance}"},
+        ]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.table in BIT_TABLES) != (self.type == "bool"):
@@ -55,6 +69,8 @@ class Point(Record):
 
 
 class LookAlike(Record):
+    """The made-up plant that a decoy shows."""
+
     format: Literal["loopwarden-disguise"]
     id: Annotated[str, Field(max_length=64)] | None  # Marks its spool. The built-in plant has none.
     devices: Annotated[int, Field(ge=1, le=MAX_DEVICES)]
@@ -69,7 +85,7 @@ class LookAlike(Record):
         return self
 
 
-class Origin(NamedTuple):
+class Origin(Record):
     """The tag that a point stands for, and its values at the two ends of the point's range."""
 
     tag: int

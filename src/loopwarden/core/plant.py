@@ -1,30 +1,30 @@
-"""What is known of a plant before any detector is trained: its devices, its tags, their habits."""
+"""What is known of a plant before any detector is trained: its devices, tags and profiles."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from loopwarden.core.hosts import Hosts
-from loopwarden.core.incidents import Severity, Span
-from loopwarden.core.keys import KeyTable
-from loopwarden.core.site import (
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.keys import KeyTable
+from loopwarden.base.records import Record
+from loopwarden.base.text import listed, number
+from loopwarden.base.times import SECOND, nanoseconds
+from loopwarden.core.declarations import (
     Address,
     Allowance,
     Conventions,
     KindName,
     Maintenance,
-    Record,
-    Register,
+    Ports,
     WindowSeconds,
 )
-from loopwarden.core.tables import NONE, SECOND, Array
-from loopwarden.core.text import listed, number
-from loopwarden.core.times import nanoseconds
-from loopwarden.core.wiring import Wiring
+from loopwarden.core.hosts import Hosts
+from loopwarden.core.incidents import Interval, Severity
+from loopwarden.core.location import Location
 
 MAX_TAGS = 200_000  # A large treatment works has a tenth of that.
 MAX_DEVICES = 4096
@@ -33,6 +33,8 @@ WELL_TRAINED = 1000  # Windows.
 
 
 class Kind(IntEnum):
+    """What sort of thing a tag is, which decides how it is judged."""
+
     CONSTANT = 0
     MEASUREMENT = 1
     STATE = 2
@@ -41,7 +43,7 @@ class Kind(IntEnum):
     IGNORED = 5
 
 
-# A tag's habits in training. Counts are of windows.
+# How a tag behaved in training. Counts are of windows.
 PROFILE = np.dtype(
     [
         ("kind", "i8"),
@@ -67,9 +69,11 @@ PROFILE = np.dtype(
 
 
 class Tag(Record):
+    """One named value of the plant, such as a level, a pump's state or a setpoint."""
+
     name: str
     device: Address | Literal[""] = ""  # A historian does not say.
-    location: Register
+    location: Location
     units: str = ""
     declared_kind: KindName | None = None
     polled: bool = True  # If not, its value is what was last written to it.
@@ -90,11 +94,31 @@ class Tag(Record):
         return f"between {number(low)} and {self.show(high)}"
 
 
+class IoStream(Record):
+    """Datagrams that a device sends at a steady rate without being asked."""
+
+    protocol: str
+    table: str
+    path: str
+    producer: Address
+    consumer: Address | None  # None for a multicast group.
+    # By these three, its protocol knows it again after it reconnects.
+    connection: int  # Its latest ID.
+    origin: int  # A digest of what it was opened to, or NONE.
+    payload: Annotated[str, Field(pattern="^([0-9a-f]{2})*$")]  # The start of a late one.
+
+    @property
+    def location(self) -> Location:
+        return Location(protocol=self.protocol, table=self.table, path=self.path, address=0)
+
+
 class Description(Record):
     """The part of a plant that is stored as JSON."""
 
+    learned_from: Literal["captures", "exports"]
     window_seconds: WindowSeconds
-    wiring: Wiring
+    ports: dict[str, Ports]  # By protocol. One that is not here is not decoded.
+    streams: tuple[IoStream, ...]
     devices: tuple[Address, ...]  # Those that serve an industrial protocol.
     clients: tuple[Address, ...]
     host_names: dict[Address, str]
@@ -103,13 +127,14 @@ class Description(Record):
     conventions: Conventions = Field(default_factory=Conventions)
     maintenance: tuple[Maintenance, ...] = ()  # With time zones.
     longest_pause_seconds: float = 0  # Of exports that store on change.
-    is_centred: bool = (
-        False  # Rows come just before or after round times, so windows lie around them.
-    )
+    # Rows come just before or after round times, so windows lie around them.
+    is_centred: bool = False
 
 
 @dataclass(frozen=True)
 class Plant:
+    """The devices and tags that were learned, with how each tag behaved."""
+
     description: Description
     profiles: Array  # One for each tag.
     trained_windows: int
@@ -126,6 +151,11 @@ class Plant:
     @property
     def devices(self) -> tuple[str, ...]:
         return self.description.devices
+
+    @property
+    def has_traffic(self) -> bool:
+        """Whether it was learned from captures. One from historian exports has only values."""
+        return self.description.learned_from == "captures"
 
     @property
     def window(self) -> int:
@@ -156,14 +186,14 @@ class Plant:
         return mask
 
     @cached_property
-    def maintenance_spans(self) -> list[Span]:
+    def maintenance_intervals(self) -> list[Interval]:
         windows = self.description.maintenance
         return [(nanoseconds(each.start), nanoseconds(each.end)) for each in windows]
 
     @cached_property
     def maintenance_edges(self) -> Array:
         """The times from which on other maintenance windows apply."""
-        edges = [edge for start, end in self.maintenance_spans for edge in (start, end + 1)]
+        edges = [edge for start, end in self.maintenance_intervals for edge in (start, end + 1)]
         return np.array(sorted(edges), np.int64)
 
     def only(self, tags: Array) -> "Plant":

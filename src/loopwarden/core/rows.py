@@ -3,11 +3,13 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 
 
 @dataclass(frozen=True)
 class Rows:
+    """Consecutive rows of a historian export. They stand where a capture has a batch."""
+
     times: Array
     samples: Array  # In order of their `record`, which is a position in `times`.
 

@@ -1,22 +1,21 @@
 """The tables that pass from decoding to detection, as NumPy record types.
 
-Times are nanoseconds since the epoch, in UTC. Hosts are keys from `loopwarden.core.hosts`.
+A packet may complete some messages. A message asks for or carries some spans, which are runs of
+addresses, and a span's values lie among the words. All protocols fill the same tables, so nothing
+that reads them needs to know one. Times are nanoseconds since 1970, in UTC. Hosts are keys from
+`loopwarden.core.hosts`.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Row: TypeAlias = Any  # One record of a table. Writing to it writes to the table.
+from loopwarden.base.arrays import Array
 
-SECOND = 1_000_000_000
-NONE = -1  # In any column of indexes, addresses or codes.
+NO_PROTOCOL = 0  # In place of the id of one.
 MAX_ADDRESS = 1 << 30  # Far beyond the memory of any controller.
-BITS_PER_ELEMENT = 64  # The addresses that each element of a tag has in the table of bits.
 
 
 class Transport(IntEnum):
@@ -44,18 +43,15 @@ class Fault(IntEnum):
     WRONG_PROTOCOL = 8
     CONFLICT = 9  # Other bytes than were seen before at the same TCP position. Both are decoded.
     UNTRACKED = 10
+    ABANDONED = 11
 
 
-class Protocol(IntEnum):
-    OTHER = 0
-    MODBUS = 1
-    ENIP = 2
+class Role(IntEnum):
+    """What a message is in its exchange. Either end may send each: its packet says who did."""
 
-
-class Direction(IntEnum):
     REQUEST = 0
     REPLY = 1
-    IO = 2  # Sent unasked, by the packet's server.
+    UNSOLICITED = 2
 
 
 class Action(IntEnum):
@@ -77,6 +73,7 @@ class Action(IntEnum):
     MODE_CHANGE = 13
     DOWNLOAD = 14
     UPLOAD = 15
+    SELECT = 16  # Arms a point. Its span has no values: the operate that follows is the write.
 
 
 # These disturb a process or replace its program, so training does not make them normal.
@@ -86,20 +83,9 @@ DANGEROUS = (
 )  # fmt: skip
 
 
-class Table(IntEnum):
-    """What the addresses of an area count."""
-
-    COIL = 0
-    DISCRETE = 1
-    INPUT = 2
-    HOLDING = 3
-    TAG = 4  # The elements of a Logix tag, whose type comes with their values.
-    BIT = 5  # Single bits of those, as they are written.
-    BYTES = 6  # Of a structure, an attribute or a vendor's reply.
-    IO = 7  # The bytes of an I/O stream.
-
-
 class Type(IntEnum):
+    """How the bytes of a value are read."""
+
     RAW = 0  # The wire does not say.
     BOOL = 1
     UINT8 = 2
@@ -117,7 +103,17 @@ class Type(IntEnum):
 TYPE_BYTES = np.array([1, 1, 1, 1, 2, 2, 4, 4, 8, 8, 4, 8])
 
 
+class Quality(IntEnum):
+    """What a device says of its own values. Only good ones are readings."""
+
+    GOOD = 0
+    UNCERTAIN = 1
+    BAD = 2
+
+
 class Access(IntEnum):
+    """Whether a value is being read or written."""
+
     READ = 0
     WRITE = 1
 
@@ -134,8 +130,8 @@ PACKET = np.dtype(
         ("client_port", "u2"),
         ("from_server", "?"),
         ("opening", "?"),  # A TCP SYN: no doubt about who the client is.
-        ("implicit", "?"),  # An I/O datagram. Its server is its producer.
-        ("protocol", "u1"),
+        ("is_io", "?"),  # An I/O datagram. Its server is its producer.
+        ("protocol", "u1"),  # Its id in the registry.
         ("fault", "u1"),
     ],
     align=True,
@@ -144,44 +140,41 @@ PACKET = np.dtype(
 MESSAGE = np.dtype(
     [
         ("packet", "i4"),  # The row of the packet that completed it.
-        # Modbus: the subfunction or interface type. CIP: the class, or NONE for a bare command of
-        # the encapsulation. I/O: a digest of the path that it was opened to. Or NONE.
-        ("subcode", "i4"),
+        ("subcode", "i4"),  # What narrows its code, such as a subfunction or a class, or NONE.
         ("address", "i4"),  # The first one asked for, or NONE. A reply has its request's.
-        ("path", "i4"),  # Where that of a CIP request starts among the batch's words, or NONE.
-        ("transaction", "u4"),  # Or the sequence number on a CIP connection.
-        ("connection", "u4"),  # That connection's ID.
+        ("path", "i4"),  # Where the name of its target starts among the batch's words, or NONE.
+        ("transaction", "u4"),  # Or a sequence number.
+        ("connection", "u4"),  # The ID of the protocol's own connection, or 0.
         ("count", "u2"),
         ("services", "u2"),  # How many like ones an inner row stands for. Otherwise 1.
-        ("exception", "i2"),  # Or CIP's error status, or NONE.
-        ("direction", "u1"),
-        ("unit", "u1"),  # CIP: the slot that an Unconnected Send is routed to.
-        ("command", "u1"),  # Of EtherNet/IP's encapsulation.
-        ("code", "u1"),  # The function, service or bare command, without the top bit of a reply.
+        ("exception", "i2"),  # The code with which a request was refused, or NONE.
+        ("unit", "u2"),  # The unit, slot or station behind the server's address.
+        ("code", "u2"),  # The function or service, without a bit that marks replies.
+        ("command", "u1"),  # That of an outer layer, where the protocol has one.
+        ("role", "u1"),
         ("action", "u1"),
         ("malformed", "?"),
         ("paired", "?"),  # A reply whose request was seen.
         ("one_way", "?"),  # A request that is never answered.
-        ("inner", "?"),  # No message, but services of the multiple-service packet before it.
-    ],
-    align=True,
+        ("inner", "?"),  # No message, but services of the bundle before it.
+    ]
 )
 
 # A run of addresses that a message asks for or carries.
 SPAN = np.dtype(
     [
-        ("area", "i8"),  # With its server and table: a Modbus unit, or a path's or stream's key.
+        ("area", "i8"),  # Where in its server and space it lies: a unit, or the key of a name.
         ("packet", "i4"),
         ("address", "i4"),
         ("count", "i4"),
         ("values", "i4"),  # Where they start among the batch's words, or NONE.
         ("path", "i4"),  # As in a message.
-        ("table", "u1"),
+        ("space", "u1"),  # The id of its address space.
         ("type", "u1"),
+        ("quality", "u1"),  # Of all its values.
         ("access", "u1"),
-        ("direction", "u1"),
-    ],
-    align=True,
+        ("role", "u1"),  # That of its message.
+    ]
 )
 
 SAMPLE = np.dtype(
@@ -201,7 +194,7 @@ class Batch:
     packets: Array
     messages: Array
     spans: Array
-    words: Array  # One per register, bit or CIP byte, and the tokens of paths.
+    words: Array  # One for each register, bit or byte of a value, and the names of targets.
     first_frame: int  # The number of the first packet in its file, from 1.
 
     @classmethod
@@ -209,3 +202,16 @@ class Batch:
         return cls(
             np.empty(0, PACKET), np.empty(0, MESSAGE), np.empty(0, SPAN), np.empty(0, np.uint16), 1
         )
+
+    def part(self, first: int, end: int) -> "Batch":
+        """The packets from `first` up to `end`, with what they held."""
+
+        def rows_of(table: Array) -> Array:
+            rows = table[bisect_left(table["packet"], first) : bisect_left(table["packet"], end)]
+            if first:
+                rows = rows.copy()
+                rows["packet"] -= first
+            return rows
+
+        messages, spans = rows_of(self.messages), rows_of(self.spans)
+        return Batch(self.packets[first:end], messages, spans, self.words, self.first_frame + first)

@@ -6,7 +6,6 @@ import time
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from loopwarden.core.paths import SYMBOL_CLASS
 from loopwarden.decoy import logix
 from loopwarden.decoy.controller import VENDOR_ID, Controller
 from loopwarden.decoy.requests import (
@@ -19,7 +18,8 @@ from loopwarden.decoy.requests import (
     attribute_numbers,
     parse,
 )
-from loopwarden.wire import services
+from loopwarden.protocols.enip import codes
+from loopwarden.protocols.enip.codes import SYMBOL_CLASS
 
 _PROGRAM_NAME, _CLOCK, _CONTROLLER = 0x64, 0x8B, 0x8E
 _PLC, _REMOTE_RUN, _REMOTE_PROGRAM = 0x0E, 0x3060, 0x3070
@@ -34,7 +34,9 @@ _REPLY = struct.Struct("<BxBB")  # Service, status, and the words of extended st
 _OPEN, _LARGE_OPEN = struct.Struct("<6x4s8s4x4sH4sHBx"), struct.Struct("<6x4s8s4x4sI4sIBx")
 
 
-class Connection(NamedTuple):
+class CipConnection(NamedTuple):
+    """A CIP connection that a visitor has opened."""
+
     reply_id: bytes
     name: bytes
     size: int
@@ -54,14 +56,16 @@ def identity_attributes(controller: Controller) -> dict[int, bytes]:
 
 
 class Router:
+    """Answers the CIP requests of one session, as a controller's message router does."""
+
     def __init__(self, controller: Controller) -> None:
         self._controller = controller
-        self.connections: dict[bytes, Connection] = {}  # By the ID that requests bear.
+        self.connections: dict[bytes, CipConnection] = {}  # By the ID that requests bear.
 
     def unconnected(self, message: bytes) -> bytes:
         return self._reply(message, _UNCONNECTED_BYTES, depth=0)
 
-    def ask(self, message: bytes, connection: Connection) -> bytes:
+    def ask(self, message: bytes, connection: CipConnection) -> bytes:
         return self._reply(message, connection.size - 2, depth=1)
 
     def _reply(self, message: bytes, room: int, depth: int) -> bytes:
@@ -70,7 +74,7 @@ class Router:
         try:
             request = parse(message)
             target = request.service, request.numbers.get(CLASS)
-            if target == (services.UNCONNECTED_SEND, services.CONNECTION_MANAGER) and not depth:
+            if target == (codes.UNCONNECTED_SEND, codes.CONNECTION_MANAGER) and not depth:
                 return self._reply(_carried(request.body), room, depth=1)
             outcome.data = self._serve(request, room - _REPLY.size, depth)
         except StatusError as error:
@@ -79,7 +83,7 @@ class Router:
             outcome = StatusError(Status.TOO_LITTLE_DATA)
         if len(outcome.data) > max(room - _REPLY.size, 0):
             outcome = StatusError(Status.REPLY_TOO_LARGE)
-        service = int.from_bytes(message[:1]) | services.REPLY_BIT
+        service = int.from_bytes(message[:1]) | codes.REPLY_BIT
         header = _REPLY.pack(service, outcome.status, len(outcome.extended) // 2)
         return header + outcome.extended + outcome.data
 
@@ -87,34 +91,31 @@ class Router:
         controller, service = self._controller, request.service
         target = request.numbers.get(CLASS, SYMBOL_CLASS)
         if target == SYMBOL_CLASS:
-            if service == services.LIST_INSTANCES:
+            if service == codes.LIST_INSTANCES:
                 return logix.list_tags(controller, request, room)
-            if service >= services.FIRST_VENDOR_SERVICE:
+            if service >= codes.FIRST_VENDOR_SERVICE:
                 return logix.access(controller, request)
             return _get(request, logix.symbol_attributes(controller, request))
         attributes = self._attributes(target)
         if attributes is None or request.numbers.get(INSTANCE) != 1:
             raise StatusError(Status.NO_SUCH_OBJECT)
         match target, service:
-            case services.ROUTER, services.MULTIPLE if depth < 2:
+            case codes.ROUTER, codes.MULTIPLE if depth < 2:
                 return self._multiple(request.body, room)
-            case services.CONNECTION_MANAGER, services.FORWARD_OPEN:
+            case codes.CONNECTION_MANAGER, codes.FORWARD_OPEN:
                 return self._open(request.body, _OPEN, size_mask=0x1FF)
-            case services.CONNECTION_MANAGER, services.LARGE_FORWARD_OPEN:
+            case codes.CONNECTION_MANAGER, codes.LARGE_FORWARD_OPEN:
                 return self._open(request.body, _LARGE_OPEN, size_mask=0xFFFF)
-            case services.CONNECTION_MANAGER, services.FORWARD_CLOSE:
+            case codes.CONNECTION_MANAGER, codes.FORWARD_CLOSE:
                 return self._close(request.body)
-        if (
-            target in (services.IDENTITY, _CONTROLLER)
-            and services.RESET <= service <= services.STOP
-        ):
-            (controller.stop if service == services.STOP else controller.start)()
+        if target in (codes.IDENTITY, _CONTROLLER) and codes.RESET <= service <= codes.STOP:
+            (controller.stop if service == codes.STOP else controller.start)()
             return b""
         return _get(request, attributes)
 
     def _attributes(self, target: int) -> dict[int, bytes] | None:
         """Those of the one instance of a class, if the controller has it."""
-        if target == services.IDENTITY:
+        if target == codes.IDENTITY:
             return identity_attributes(self._controller)
         if target == _PROGRAM_NAME:
             name = self._controller.identity.program.encode()
@@ -123,7 +124,7 @@ class Router:
             # A controller's clock is never quite right.
             error = self._controller.identity.serial % 90_000_000
             return dict.fromkeys((6, 11), struct.pack("<Q", time.time_ns() // 1000 - error))
-        return {} if target in (services.ROUTER, services.CONNECTION_MANAGER, _CONTROLLER) else None
+        return {} if target in (codes.ROUTER, codes.CONNECTION_MANAGER, _CONTROLLER) else None
 
     def _multiple(self, body: bytes, room: int) -> bytes:
         offsets, replies = attribute_numbers(body), []
@@ -151,7 +152,7 @@ class Router:
         if cause := next(causes, _route_trouble(body[layout.size :])):
             raise StatusError(Status.CONNECTION_FAILURE, cause, name + bytes(2))
         request_id = secrets.token_bytes(4)
-        self.connections[request_id] = Connection(reply_id, name, parameters & size_mask)
+        self.connections[request_id] = CipConnection(reply_id, name, parameters & size_mask)
         return b"".join([request_id, reply_id, name, asking, replying, bytes(2)])
 
     def _close(self, body: bytes) -> bytes:
@@ -182,15 +183,15 @@ def _route_trouble(route: bytes) -> int:
 
 
 def _get(request: Request, attributes: dict[int, bytes]) -> bytes:
-    if request.service == services.GET_ALL and attributes:
+    if request.service == codes.GET_ALL and attributes:
         return b"".join(attributes.values())
-    if request.service in (services.GET_SINGLE, services.SET_SINGLE):
+    if request.service in (codes.GET_SINGLE, codes.SET_SINGLE):
         if request.numbers.get(ATTRIBUTE) not in attributes:
             raise StatusError(Status.NO_SUCH_ATTRIBUTE)
-        if request.service == services.SET_SINGLE:
+        if request.service == codes.SET_SINGLE:
             raise StatusError(Status.NOT_SETTABLE)
         return attributes[request.numbers[ATTRIBUTE]]
-    if request.service != services.GET_LIST:
+    if request.service != codes.GET_LIST:
         raise StatusError(Status.NO_SUCH_SERVICE)
     wanted = attribute_numbers(request.body)
     data = struct.pack("<H", len(wanted)) + b"".join(

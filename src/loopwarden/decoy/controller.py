@@ -17,7 +17,7 @@ _PRODUCTS = (
 )
 _MAJOR_VERSIONS, _MINOR_VERSIONS = (24, 28, 30, 31, 32, 33), (11, 12, 13)
 _SERIAL_NUMBERS = 0x6030_0000, 0x60F0_0000
-_SITES = ("WTP", "WWTP", "PS", "Plant", "Booster", "Filter", "Process", "Area", "Station", "CP")
+_SITES = ("WTP", "WWTP", "PS", "Plant", "Booster", "Filter", "Process", "Bank", "Station", "CP")
 _PROGRAMS = (
     "{site}{area}_CLX{n}",
     "{site}_{area}{n:02}",
@@ -28,6 +28,8 @@ _PROGRAMS = (
 
 @dataclass(frozen=True)
 class Identity:
+    """What a made-up controller says of itself when it is asked."""
+
     product_code: int
     catalogue_number: str
     model: str
@@ -62,6 +64,8 @@ def identity_of(installation: int, position: int) -> Identity:
 
 
 class Controller:
+    """One made-up controller, which visitors can stop and start."""
+
     def __init__(self, memory: Memory, identity: Identity, position: int, addresses: int) -> None:
         self.memory, self.identity = memory, identity
         seats = [seat(device, addresses) for device in range(len(memory.areas))]

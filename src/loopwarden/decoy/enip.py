@@ -7,12 +7,12 @@ from ipaddress import IPv4Address, ip_address
 from loopwarden.decoy.cip import Router, identity_attributes
 from loopwarden.decoy.controller import Controller
 from loopwarden.decoy.packets import Endpoint
-from loopwarden.wire import enip
+from loopwarden.protocols.enip import codes
 
 _BAD_COMMAND, _BAD_DATA, _BAD_SESSION, _BAD_LENGTH, _BAD_VERSION = 0x01, 0x03, 0x64, 0x65, 0x69
 _NULL_ADDRESS, _IDENTITY_ITEM, _SERVICE_ITEM = 0x00, 0x0C, 0x100
 _VERSION, _INTERNET, _OPERATIONAL, _CIP_OVER_TCP = 1, 2, 3, 0x0120
-_LISTS = (enip.LIST_IDENTITY, enip.LIST_SERVICES, enip.LIST_INTERFACES)
+_LISTS = (codes.LIST_IDENTITY, codes.LIST_SERVICES, codes.LIST_INTERFACES)
 
 _HEADER = struct.Struct("<HHII8sI")  # Command, length, session, status, context, options.
 _ITEMS = struct.Struct("<IHH")  # Interface, timeout, count.
@@ -20,6 +20,8 @@ _ITEM = struct.Struct("<HH")
 
 
 class EnipSession:
+    """Turns the EtherNet/IP messages of one connection into their replies."""
+
     header_size = _HEADER.size
 
     def __init__(self, controller: Controller, own: Endpoint) -> None:
@@ -32,21 +34,21 @@ class EnipSession:
         """The size of the message at `start`, or 0 if it is not EtherNet/IP."""
         command, length = _ITEM.unpack_from(data, start)
         size: int = _HEADER.size + length
-        return size if command <= 0xFF and size <= enip.MAX_MESSAGE else 0
+        return size if command <= 0xFF and size <= codes.MAX_MESSAGE else 0
 
     def answer(self, message: bytes) -> bytes:
         command, _, handle, status, context, options = _HEADER.unpack_from(message)
         body, data = message[_HEADER.size :], None
-        if status or options or command == enip.NOP:
+        if status or options or command == codes.NOP:
             return b""
         if command in _LISTS:
             data = _listing(self._controller, self._own, command)
-        elif command == enip.REGISTER_SESSION:
+        elif command == codes.REGISTER_SESSION:
             status, data = self._register(body), _ITEM.pack(_VERSION, 0)
             handle = 0 if status else self._handle
-        elif command == enip.UNREGISTER_SESSION:
+        elif command == codes.UNREGISTER_SESSION:
             self.is_over = True
-        elif command not in (enip.SEND_UNCONNECTED, enip.SEND_CONNECTED):
+        elif command not in (codes.SEND_UNCONNECTED, codes.SEND_CONNECTED):
             status, data = _BAD_COMMAND, b""
         elif not handle or handle != self._handle:
             status, data = _BAD_SESSION, b""
@@ -72,9 +74,9 @@ class EnipSession:
     def _deliver(self, command: int, body: bytes) -> bytes | None:
         (address_kind, address), (data_kind, data) = _first_items(body)
         kinds = command, address_kind, data_kind
-        if kinds == (enip.SEND_UNCONNECTED, _NULL_ADDRESS, enip.UNCONNECTED_DATA):
+        if kinds == (codes.SEND_UNCONNECTED, _NULL_ADDRESS, codes.UNCONNECTED_DATA):
             reply = self._router.unconnected(data)
-        elif kinds == (enip.SEND_CONNECTED, enip.CONNECTED_ADDRESS, enip.CONNECTED_DATA):
+        elif kinds == (codes.SEND_CONNECTED, codes.CONNECTED_ADDRESS, codes.CONNECTED_DATA):
             if address not in self._router.connections:
                 return None
             connection = self._router.connections[address]
@@ -96,9 +98,9 @@ def answer_datagram(controller: Controller, own: Endpoint, message: bytes) -> by
 
 
 def _listing(controller: Controller, own: Endpoint, command: int) -> bytes:
-    if command == enip.LIST_INTERFACES:
+    if command == codes.LIST_INTERFACES:
         return struct.pack("<H", 0)
-    if command == enip.LIST_SERVICES:
+    if command == codes.LIST_SERVICES:
         item = _item(
             _SERVICE_ITEM, struct.pack("<HH16s", _VERSION, _CIP_OVER_TCP, b"Communications")
         )

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Limits:
+    """The most that visitors may use of connections, time, traffic and disk."""
+
     connections: int = 768  # With those being accepted, within the usual 1,024 open files.
     connections_each: int = 256  # From one address.
     idle_seconds: float = 120  # EtherNet/IP's own default.

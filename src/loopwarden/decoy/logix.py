@@ -21,10 +21,10 @@ from loopwarden.decoy.requests import (
     StatusError,
     attribute_numbers,
 )
-from loopwarden.wire import services
+from loopwarden.protocols.enip import codes
 
 _TYPES = {
-    name: (services.TYPE_CODES[Type[name.upper()]][0], np.dtype(name).newbyteorder("<"))
+    name: (codes.TYPE_CODES[Type[name.upper()]][0], np.dtype(name).newbyteorder("<"))
     for name in get_args(LogixType)
 }
 _BEYOND_OFFSET, _BEYOND_END, _WRONG_TYPE = 0x2104, 0x2105, 0x2107
@@ -39,16 +39,16 @@ def access(controller: Controller, request: Request) -> bytes:
     size, body = kind.itemsize, request.body
     with np.errstate(over="ignore", invalid="ignore"):
         stored = memory.values[number : number + 1].astype(kind).tobytes()
-    if request.service in (services.READ, services.READ_FRAGMENT):
-        _check_extent(body, request.service == services.READ_FRAGMENT)
+    if request.service in (codes.READ, codes.READ_FRAGMENT):
+        _check_extent(body, request.service == codes.READ_FRAGMENT)
         return struct.pack("<H", code) + (b"\xff" if kind.kind == "b" and any(stored) else stored)
-    if request.service in (services.WRITE, services.WRITE_FRAGMENT):
+    if request.service in (codes.WRITE, codes.WRITE_FRAGMENT):
         if struct.unpack_from("<H", body)[0] != code:
             raise StatusError(Status.VENDOR_ERROR, _WRONG_TYPE)
-        data = _check_extent(body[2:], request.service == services.WRITE_FRAGMENT)
+        data = _check_extent(body[2:], request.service == codes.WRITE_FRAGMENT)
         # What follows the value is ignored: pycomm3 repeats a lone request there.
         (data,) = struct.unpack_from(f"{size}s", data)
-    elif request.service == services.MODIFY:
+    elif request.service == codes.MODIFY:
         given, sets, keeps = struct.unpack_from(f"<H{size}s{size}s", body)
         if given != size:
             raise StatusError(Status.VENDOR_ERROR, _WRONG_TYPE)

@@ -9,20 +9,21 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from loopwarden.core.lookalike import HOLD_SECONDS, LookAlike, PointTable
-from loopwarden.core.site import BIT_TABLES
-from loopwarden.core.tables import NONE, Array
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.core.lookalike import BIT_TABLES, HOLD_SECONDS, LookAlike, PointTable
 
 _PAGE, _ADDRESS_SPACE = 1000, 1 << 16
 _LARGEST = 1e15  # What the process is given in place of an infinite value.
 
 
 class Process(Protocol):
+    """Whatever moves a decoy's values, a step at a time."""
+
     def step(self, is_forced: Array, forced: Array) -> Array:
         """The value of each point a second later, with some held at the `forced` values."""
 
 
-class Area(NamedTuple):
+class Bank(NamedTuple):
     """One Modbus table of one device. A register takes two bytes, and a bit one."""
 
     start: int
@@ -30,6 +31,8 @@ class Area(NamedTuple):
 
 
 class Memory:
+    """The values of all of a decoy's controllers, as visitors read and write them."""
+
     def __init__(self, lookalike: LookAlike, process: Process) -> None:
         self.points, self._process = lookalike.points, process
         self.areas, size = _lay_out(lookalike)
@@ -92,7 +95,7 @@ def _encoded(values: Array, kind: np.dtype[np.generic]) -> Array:
         return (values if kind.kind == "f" else values.astype(np.int64)).astype(kind).view(np.uint8)
 
 
-def _lay_out(lookalike: LookAlike) -> tuple[list[dict[PointTable, Area]], int]:
+def _lay_out(lookalike: LookAlike) -> tuple[list[dict[PointTable, Bank]], int]:
     """Each device's tables, and the size of them all."""
     last: list[dict[PointTable, int]] = [
         {"coil": 0, "holding": 0} for _ in range(lookalike.devices)
@@ -104,7 +107,7 @@ def _lay_out(lookalike: LookAlike) -> tuple[list[dict[PointTable, Area]], int]:
     for tables in last:
         areas = {}
         for table, address in tables.items():
-            areas[table] = Area(start, min((address // _PAGE + 1) * _PAGE, _ADDRESS_SPACE))
+            areas[table] = Bank(start, min((address // _PAGE + 1) * _PAGE, _ADDRESS_SPACE))
             start += areas[table].size * (1 if table in BIT_TABLES else 2)
         # Like many controllers, one with no read-only table shows the writable one there.
         areas.setdefault("discrete", areas["coil"])

@@ -9,8 +9,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from loopwarden.base.arrays import Array
 from loopwarden.core.lookalike import QUICK_SECONDS, LookAlike
-from loopwarden.core.tables import Array
 
 _FILLING_SECONDS = 60, 3600  # So that a visitor sees something happen.
 _EMPTY, _OVERFLOWING = -0.4, 1.5  # Levels are 0 and 1 at the ends of the working range.
@@ -19,6 +19,8 @@ _NOISE = 0.002
 
 
 class Mimic:
+    """Moves the points of a look-alike as a plant would."""
+
     def __init__(self, lookalike: LookAlike, random: np.random.Generator) -> None:
         points, self._random = lookalike.points, random
         roles = np.array([point.role for point in points], str)

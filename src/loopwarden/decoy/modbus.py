@@ -11,8 +11,8 @@ import numpy as np
 
 from loopwarden.core.lookalike import PointTable
 from loopwarden.decoy.controller import FAMILY, VENDOR, Controller
-from loopwarden.decoy.memory import Area
-from loopwarden.wire import modbus
+from loopwarden.decoy.memory import Bank
+from loopwarden.protocols.modbus import codes
 
 _ILLEGAL_FUNCTION, _ILLEGAL_ADDRESS, _ILLEGAL_VALUE, _NO_SUCH_UNIT = 0x01, 0x02, 0x03, 0x0B
 _MOST_BITS_READ, _MOST_BITS_WRITTEN, _MOST_READ, _MOST_WRITTEN = 2000, 1968, 125, 123
@@ -26,7 +26,7 @@ _HEADER = struct.Struct(">HHHBB")  # Transaction, protocol, length, unit, functi
 _PAIR = struct.Struct(">HH")
 _UNCOUNTED = 6  # The bytes of the header up to the end of the length.
 
-_Tables = dict[PointTable, Area]
+_Tables = dict[PointTable, Bank]
 
 
 class _RefusedError(Exception):
@@ -34,6 +34,8 @@ class _RefusedError(Exception):
 
 
 class ModbusSession:
+    """Turns the Modbus requests of one connection into their replies."""
+
     header_size = _UNCOUNTED
     is_over = False
 
@@ -47,13 +49,13 @@ class ModbusSession:
         """The size of the message at `start`, or 0 if it is not Modbus."""
         protocol, length = _PAIR.unpack_from(data, start + 2)
         size: int = _UNCOUNTED + length
-        return size if not protocol and modbus.MIN_MESSAGE <= size <= modbus.MAX_MESSAGE else 0
+        return size if not protocol and codes.MIN_MESSAGE <= size <= codes.MAX_MESSAGE else 0
 
     def answer(self, message: bytes) -> bytes:
         transaction, _, _, unit, function = _HEADER.unpack_from(message)
         body = message[_HEADER.size :]
         if self._only_listens:
-            is_restart = function == modbus.DIAGNOSTICS and body[:2] == _RESTART.to_bytes(2)
+            is_restart = function == codes.DIAGNOSTICS and body[:2] == _RESTART.to_bytes(2)
             self._only_listens = not is_restart
             return b""
         self._messages += 1
@@ -65,26 +67,26 @@ class ModbusSession:
             data = _FUNCTIONS[function](self, self._controller.units[unit], body)
         except (_RefusedError, struct.error) as error:
             code = error.args[0] if isinstance(error, _RefusedError) else _ILLEGAL_VALUE
-            function, data = function | modbus.EXCEPTION_BIT, bytes([code])
+            function, data = function | codes.EXCEPTION_BIT, bytes([code])
             self._exceptions += 1
         if self._only_listens:
             return b""
         return _HEADER.pack(transaction, 0, len(data) + 2, unit, function) + data
 
-    def _read_bits(self, area: Area, body: bytes) -> bytes:
+    def _read_bits(self, area: Bank, body: bytes) -> bytes:
         address, count = _PAIR.unpack(body)
         start = area.start + _checked(area, address, count, _MOST_BITS_READ)
         bits = np.frombuffer(self._memory.image, np.uint8, count, start)
         return _counted(np.packbits(bits, bitorder="little").tobytes())
 
-    def _read_registers(self, area: Area, body: bytes) -> bytes:
+    def _read_registers(self, area: Bank, body: bytes) -> bytes:
         address, count = _PAIR.unpack(body)
         start = area.start + 2 * _checked(area, address, count, _MOST_READ)
         return _counted(self._memory.image[start : start + 2 * count])
 
     def _write_coil(self, tables: _Tables, body: bytes) -> bytes:
         (address, state), area = _PAIR.unpack(body), tables["coil"]
-        if state not in (0, modbus.COIL_ON):
+        if state not in (0, codes.COIL_ON):
             raise _RefusedError(_ILLEGAL_VALUE)
         self._memory.write_image(area.start + _checked(area, address), bytes([state > 0]))
         return body
@@ -127,7 +129,7 @@ class ModbusSession:
         is_counter = _CLEAR <= subfunction <= _LAST_COUNTER
         if not is_counter and subfunction not in (_RESTART, _REGISTER, _LISTEN_ONLY):
             raise _RefusedError(_ILLEGAL_FUNCTION)
-        if _PAIR.unpack(body)[1] not in (0, modbus.COIL_ON * (subfunction == _RESTART)):
+        if _PAIR.unpack(body)[1] not in (0, codes.COIL_ON * (subfunction == _RESTART)):
             raise _RefusedError(_ILLEGAL_VALUE)
         self._only_listens = subfunction == _LISTEN_ONLY
         if subfunction in (_RESTART, _CLEAR):
@@ -164,23 +166,23 @@ class ModbusSession:
 
 
 _FUNCTIONS: dict[int, Callable[[ModbusSession, _Tables, bytes], bytes]] = {
-    modbus.READ_COILS: lambda own, tables, body: own._read_bits(tables["coil"], body),
-    modbus.READ_DISCRETE: lambda own, tables, body: own._read_bits(tables["discrete"], body),
-    modbus.READ_HOLDING: lambda own, tables, body: own._read_registers(tables["holding"], body),
-    modbus.READ_INPUT: lambda own, tables, body: own._read_registers(tables["input"], body),
-    modbus.WRITE_COIL: ModbusSession._write_coil,
-    modbus.WRITE_REGISTER: ModbusSession._write_register,
-    modbus.DIAGNOSTICS: ModbusSession._diagnose,
-    modbus.WRITE_COILS: ModbusSession._write_coils,
-    modbus.WRITE_REGISTERS: ModbusSession._write_registers,
-    modbus.REPORT_SERVER_ID: ModbusSession._report_id,
-    modbus.MASK_WRITE: ModbusSession._mask_write,
-    modbus.READ_WRITE: ModbusSession._read_write,
-    modbus.ENCAPSULATED: ModbusSession._identify,
+    codes.READ_COILS: lambda own, tables, body: own._read_bits(tables["coil"], body),
+    codes.READ_DISCRETE: lambda own, tables, body: own._read_bits(tables["discrete"], body),
+    codes.READ_HOLDING: lambda own, tables, body: own._read_registers(tables["holding"], body),
+    codes.READ_INPUT: lambda own, tables, body: own._read_registers(tables["input"], body),
+    codes.WRITE_COIL: ModbusSession._write_coil,
+    codes.WRITE_REGISTER: ModbusSession._write_register,
+    codes.DIAGNOSTICS: ModbusSession._diagnose,
+    codes.WRITE_COILS: ModbusSession._write_coils,
+    codes.WRITE_REGISTERS: ModbusSession._write_registers,
+    codes.REPORT_SERVER_ID: ModbusSession._report_id,
+    codes.MASK_WRITE: ModbusSession._mask_write,
+    codes.READ_WRITE: ModbusSession._read_write,
+    codes.ENCAPSULATED: ModbusSession._identify,
 }
 
 
-def _checked(area: Area, address: int, count: int = 1, most: int = 1) -> int:
+def _checked(area: Bank, address: int, count: int = 1, most: int = 1) -> int:
     if not 1 <= count <= most:
         raise _RefusedError(_ILLEGAL_VALUE)
     if address + count > area.size:

@@ -9,34 +9,22 @@ import struct
 import time
 from ipaddress import ip_address
 
+from loopwarden.capture import pcapng
+from loopwarden.capture.headers import ACK, FIN, PSH, SYN
 from loopwarden.core.tables import Transport
-from loopwarden.wire import writing
-from loopwarden.wire.headers import ACK, FIN, PSH, SYN
 
 Endpoint = tuple[str, int]
 VISITOR, DECOY = 0, 1
 
-_PACKET, _RAW_IP = 6, 101
+_RAW_IP = 101
 _SEGMENT, _HOPS, _WINDOW, _DONT_FRAGMENT = 1460, 64, 0xFFFF, 0x4000
-_PACKET_BLOCK = struct.Struct("<7I")
 _IPV4, _IPV6 = struct.Struct(">HHHHBBH8s"), struct.Struct(">IHBB32s")
 _TCP, _UDP = struct.Struct(">IIIHHHH"), struct.Struct(">IHH")
 _IPV4_START, _IPV6_START, _TCP_WORDS = 0x4500, 6 << 28, 5 << 12
 
 
 def file_header(comment: str) -> bytes:
-    return writing.section(comment) + writing.interface(_RAW_IP)
-
-
-def whole_blocks(data: bytes) -> tuple[int, int]:
-    """How many packets there are in a file that may be cut short, and where the last ends."""
-    packets = end = 0
-    while end + 12 <= len(data):
-        kind, size = struct.unpack_from("<II", data, end)
-        if size < 12 or data[end + size - 4 : end + size] != data[end + 4 : end + 8]:
-            break
-        packets, end = packets + (kind == _PACKET), end + size
-    return packets, end
+    return pcapng.section(comment) + pcapng.interface(_RAW_IP)
 
 
 class _Direction:
@@ -74,10 +62,7 @@ class _Direction:
         else:
             size = _IPV6.size + len(content)
             header = _IPV6.pack(_IPV6_START, len(content), self._transport, _HOPS, self._hosts)
-        padding, now = -size % 4, time.time_ns() // 1000
-        length = _PACKET_BLOCK.size + size + padding + 4
-        fields = _PACKET_BLOCK.pack(_PACKET, length, 0, now >> 32, now & 0xFFFF_FFFF, size, size)
-        return fields + header + content + (length << 8 * padding).to_bytes(padding + 4, "little")
+        return pcapng.packet(0, time.time_ns() // 1000, size, header + content)
 
 
 def _sum(payload: bytes) -> int:
@@ -88,7 +73,7 @@ def datagram(source: Endpoint, destination: Endpoint, payload: bytes) -> bytes:
     return _Direction(source, destination, Transport.UDP).datagram(payload)
 
 
-class Conversation:
+class TcpTranscript:
     """One TCP connection. A side is VISITOR or DECOY."""
 
     def __init__(self, visitor: Endpoint, decoy: Endpoint) -> None:

@@ -10,6 +10,8 @@ _NUMBERS = struct.Struct("<xB"), struct.Struct("<xxH"), struct.Struct("<xxI")
 
 
 class Status(IntEnum):
+    """The general status of a CIP reply."""
+
     SUCCESS = 0x00
     CONNECTION_FAILURE = 0x01
     BAD_PATH = 0x04
@@ -36,6 +38,8 @@ class StatusError(Exception):
 
 
 class Request(NamedTuple):
+    """A CIP request, with its path taken apart."""
+
     service: int
     numbers: dict[int, int]  # The logical segments of its path, by kind.
     names: list[bytes]

@@ -15,11 +15,11 @@ from time import monotonic
 
 import numpy as np
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import PathName
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import PathName
+from loopwarden.base.text import counted
+from loopwarden.capture.mark import Mark
 from loopwarden.core.lookalike import LookAlike, read_lookalike
-from loopwarden.core.text import counted
-from loopwarden.core.vocabulary import ENIP_PORT, MODBUS_PORT
 from loopwarden.decoy import enip
 from loopwarden.decoy.controller import Controller, identity_of
 from loopwarden.decoy.limits import Limits
@@ -29,9 +29,10 @@ from loopwarden.decoy.modbus import ModbusSession
 from loopwarden.decoy.packets import Endpoint
 from loopwarden.decoy.spool import Spool
 from loopwarden.decoy.visitors import Connection, Datagrams, Visitors
+from loopwarden.protocols.enip.codes import ENIP_PORT
+from loopwarden.protocols.modbus.codes import MODBUS_PORT
 from loopwarden.simulator import points
 from loopwarden.simulator.process import LivePlant
-from loopwarden.wire.mark import Mark
 
 _TENDING_SECONDS = 0.1
 _BACKLOG, _ACCEPTED_AT_ONCE = 1024, 32
@@ -40,6 +41,8 @@ _WARM_UP_SECONDS = 600, 3000  # So that no two decoys start in the same state.
 
 @dataclass(frozen=True)
 class Decoy:
+    """A running decoy: where it listens, what it shows and who is there."""
+
     addresses: tuple[str, ...]
     modbus_port: int
     enip_port: int
@@ -72,7 +75,8 @@ def run_decoy(
         datagrams = _bind(addresses, enip_port, socket.SOCK_DGRAM, stack)
 
         files = stack.enter_context(closing(Spool(Path(spool), limits.spool_bytes)))
-        files.mark(Mark((modbus_port,), (enip_port,), lookalike.id, addresses).comment())
+        ports = ("modbus", modbus_port), ("enip", enip_port)
+        files.mark(Mark(ports, lookalike.id, addresses).comment())
         memory, visitors = _start_process(lookalike, bool(like)), Visitors(files, limits)
         controllers = [
             Controller(memory, identity_of(files.installation(), at), at, len(addresses))

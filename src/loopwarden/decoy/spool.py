@@ -12,12 +12,14 @@ from datetime import UTC, datetime
 from io import FileIO
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import replacing
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import replacing
+from loopwarden.capture.containers import FrameFinder
 from loopwarden.decoy.limits import Bucket
-from loopwarden.decoy.packets import file_header, whole_blocks
+from loopwarden.decoy.packets import file_header
 
 _OPEN, _LOCK, _INSTALLATION, _PUBLISHED = ".open", ".lock", ".installation", "decoy-*Z.pcapng"
 _FILE_BYTES, _FILE_SECONDS, _LEAST_FILES = 16 << 20, 60, 8
@@ -30,6 +32,8 @@ log = logging.getLogger(__name__)
 
 
 class Spool:
+    """Writes a decoy's traffic to a folder of captures, within a cap."""
+
     def __init__(self, folder: Path, cap_bytes: int) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = FileLock(folder / _LOCK, 0, mode=0o600, thread_local=False)
@@ -119,8 +123,8 @@ class Spool:
         """Publish what a crash or a failed write left, up to its last whole packet."""
         if not self._open_path.exists():
             return
-        packets, end = whole_blocks(self._open_path.read_bytes())
-        if packets:
+        frames, end = FrameFinder().find(np.fromfile(self._open_path, np.uint8))
+        if len(frames):
             os.truncate(self._open_path, end)
             self._rename()
         else:

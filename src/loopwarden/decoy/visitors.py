@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Protocol, cast
 
 from loopwarden.decoy.limits import Bucket, Limits
-from loopwarden.decoy.packets import DECOY, VISITOR, Conversation, Endpoint, datagram
+from loopwarden.decoy.packets import DECOY, VISITOR, Endpoint, TcpTranscript, datagram
 from loopwarden.decoy.spool import Spool
 
 _READ_BYTES = 2048  # At a time, so that one connection cannot keep the others waiting.
@@ -41,6 +41,8 @@ class Session(Protocol):
 
 
 class Visitor:
+    """What one address is using of the decoy."""
+
     def __init__(self, limits: Limits) -> None:
         self.connections: set[Connection] = set()
         self.allowance = Bucket(limits.burst_bytes, limits.bytes_a_second)
@@ -48,6 +50,8 @@ class Visitor:
 
 
 class Visitors:
+    """All who are connected. It decides who is admitted, and who gives way."""
+
     def __init__(self, spool: Spool, limits: Limits) -> None:
         self.spool, self.limits = spool, limits
         self.counts: Counter[str] = Counter()
@@ -92,6 +96,8 @@ class Visitors:
 
 
 class Connection(asyncio.BufferedProtocol):
+    """One visitor's TCP connection: cuts it into messages, answers them and spools both."""
+
     def __init__(self, visitors: Visitors, greet: Callable[[Endpoint], Session]) -> None:
         self._visitors, self._greet, self._limits = visitors, greet, visitors.limits
         self._waiting = b""
@@ -111,7 +117,7 @@ class Connection(asyncio.BufferedProtocol):
         for option in (socket.SO_RCVBUF, socket.SO_SNDBUF):
             transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, option, _SOCKET_BYTES)
         self._transport.set_write_buffer_limits(self._limits.unsent_bytes)
-        self._session, self._packets = self._greet(own[:2]), Conversation(peer[:2], own[:2])
+        self._session, self._packets = self._greet(own[:2]), TcpTranscript(peer[:2], own[:2])
         self._is_open, self.deadline = True, now + self._limits.message_seconds
         self._visitors.admit(self)
         self._spool(self._packets.opening(), now)
@@ -177,6 +183,8 @@ class Connection(asyncio.BufferedProtocol):
 
 
 class Datagrams(asyncio.DatagramProtocol):
+    """Answers and spools what visitors send over UDP."""
+
     def __init__(self, visitors: Visitors, answer: Callable[[Endpoint, bytes], bytes]) -> None:
         self._visitors, self._answer = visitors, answer
 

@@ -12,24 +12,25 @@ from pathlib import Path
 import numpy as np
 
 from loopwarden.assess.coverage.results import Coverage
-from loopwarden.console import tokens
+from loopwarden.base.times import SECOND
+from loopwarden.capture.containers import RECORD_HEADER, FrameFinder
 from loopwarden.console.server import run_console
-from loopwarden.core.tables import SECOND
 from loopwarden.decoy.server import Decoy, run_decoy
 from loopwarden.demo.tour import Tour
 from loopwarden.monitor.overview import show_coverage
 from loopwarden.monitor.service import watch
-from loopwarden.monitor.store import Store
-from loopwarden.wire.containers import FrameFinder
+from loopwarden.monitor.store import tokens
+from loopwarden.monitor.store.database import Store
 
 SPEED = 20  # Times real time.
 _BACKLOG = 0.4  # The share of the day that has passed when the monitor starts.
-_RECORD_HEADER = 16  # Of pcap, which starts with the seconds.
 _STEP_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class Live:
+    """The demo's running console and decoy."""
+
     address: str
     token: str
     decoy: Decoy
@@ -72,8 +73,9 @@ class _Replay:
         shift = int(time.time() + self.seconds - last / SECOND)
         self._times = frames["time"] + shift * SECOND
         self._ends = frames["start"] + frames["captured"]
+        # The header of a pcap record starts with the seconds.
         seconds = (self._times // SECOND).astype("<u4").view(np.uint8).reshape(-1, 4)
-        self._data[frames["start"][:, None] - _RECORD_HEADER + np.arange(4)] = seconds
+        self._data[frames["start"][:, None] - RECORD_HEADER + np.arange(4)] = seconds
         self.backlog_end = int(self._times[0] + _BACKLOG * (last - first))
         output.write_bytes(b"")
 

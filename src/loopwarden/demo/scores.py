@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from loopwarden.base.times import SECOND
 from loopwarden.core.incidents import Finding
-from loopwarden.core.tables import SECOND
 from loopwarden.detectors.incremental import NAME
-from loopwarden.engine.detection import Detection
+from loopwarden.pipeline.detection import Detection
 from loopwarden.simulator.scenario import Attack
 
 
 class Score(NamedTuple):
+    """How well the incremental SVM did on one misuse."""
+
     precision: float | None  # None where it was silent.
     recall: float
     others: list[str]  # The other detectors that raised an alarm during the attack.

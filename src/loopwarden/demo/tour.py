@@ -5,22 +5,24 @@ from pathlib import Path
 
 from loopwarden.assess.coverage.results import Coverage
 from loopwarden.assess.coverage.survey import coverage
+from loopwarden.base.progress import Progress
 from loopwarden.core.lookalike import LookAlike
-from loopwarden.core.progress import Progress
 from loopwarden.demo import misuse
 from loopwarden.demo.scores import Score, scores
-from loopwarden.engine.detection import Detection, detect
-from loopwarden.engine.disguise import disguise
-from loopwarden.engine.learning import Learned, learn
-from loopwarden.engine.visits import Visit, visits
+from loopwarden.pipeline.detection import Detection, detect
+from loopwarden.pipeline.learning import Learned, learn
 from loopwarden.report.detection import write_report
 from loopwarden.simulator.scenario import MISUSES
 from loopwarden.simulator.simulation import Simulation, simulate
+from loopwarden.teaching.disguise import disguise
+from loopwarden.teaching.visits import Visit, visits
 
 TRIALS = 20  # A tenth of the usual, to be quick.
 
 
 class Tour:
+    """The steps of the demo, as methods that are called in order."""
+
     def __init__(self, folder: Path, seed: int) -> None:
         self.folder, self.seed = folder, seed
         self.model, self.report = folder / "plant.model", folder / "today.html"

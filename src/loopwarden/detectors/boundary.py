@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
+from loopwarden.base.jit import stream_kernel
 
 GRID = 0.5
 PERIODS = 12  # Training is cut into this many, which are held out in turn.
@@ -25,6 +25,8 @@ _FAR = 40.0  # Every kernel value has underflowed.
 
 
 class Boundary(NamedTuple):
+    """A fitted one-class SVM, and the distance outside it from which it alarms."""
+
     vectors: Array  # The support vectors, heaviest first.
     weights: Array  # Scaled so that the decision function is 1 on the boundary.
     threshold: float

@@ -1,11 +1,16 @@
-"""What every detector offers. Neither state nor findings may depend on where blocks are cut."""
+"""What every detector offers.
+
+A detector is a learner and a scorer, which both see the data as blocks. Where one block ends and
+the next begins is an accident of file sizes and timing, so nothing that they learn or find may
+depend on it: whatever they need of the past, they carry from block to block themselves.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
+from loopwarden.base.arrays import Array
 from loopwarden.core.incidents import Finding
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import Array
 from loopwarden.windows.timeline import Block
 
 State = dict[str, Array]
@@ -27,6 +32,8 @@ def windows_to_learn(plant: Plant, earlier: Earlier | None) -> int:
 
 
 class Learner(Protocol):
+    """Sees every block of training once, and then gives what it has learned as named arrays."""
+
     def observe(self, block: Block) -> None:
         """Take in the next block of normal operation."""
 
@@ -35,11 +42,15 @@ class Learner(Protocol):
 
 
 class Scorer(Protocol):
+    """Made from those arrays, it sees every block that is judged, in order."""
+
     def score(self, block: Block) -> Iterable[Finding]:
         """The findings in the next block."""
 
 
 class ProcessScorer(Protocol):
+    """A scorer that can also just say in which windows it would alarm."""
+
     def in_alarm(self, block: Block) -> Array:
         """For each window of the next block, whether `score` would raise an alarm. Use only one."""
 

@@ -1,4 +1,9 @@
-"""Gathers single alarms by subject, so that Python runs per finding and not per alarm."""
+"""Gathers single alarms by subject, so that Python runs per finding and not per alarm.
+
+An alarm is one packet or window that a detector objects to. Its subject is what the detector would
+name: a tag, or a client and a server. Alarms on one subject that follow closely are an episode,
+which becomes a finding.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.incidents import Explanation, Finding, Severity, Span, quiet_time
+from loopwarden.base.arrays import Array
+from loopwarden.core.incidents import Explanation, Finding, Interval, Severity, quiet_time
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import Array
 
 
 class Episode(NamedTuple):
@@ -18,7 +23,7 @@ class Episode(NamedTuple):
     score: float
     size: int
     lap: int
-    alarms: tuple[Span, ...]
+    alarms: tuple[Interval, ...]
     hold: int
 
     def finding(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 
 QUARTERS = 4
 _SHARE = 0.35  # Of a tag's variance, that lies between the quarters of training.

@@ -1,17 +1,18 @@
 """The tags of some exports, and how each was sampled."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.jit import stream_kernel
+from loopwarden.base.arrays import Array, Row
+from loopwarden.base.errors import InputError
+from loopwarden.base.jit import stream_kernel
+from loopwarden.base.progress import Advance
+from loopwarden.base.times import SECOND
+from loopwarden.core.location import COLUMN
 from loopwarden.core.plant import Tag
-from loopwarden.core.progress import Advance
-from loopwarden.core.site import Register, Site
-from loopwarden.core.tables import SECOND, Array, Row
 from loopwarden.historian.exports import HUGE, Exports
 
 _REGULAR_SHARE = 0.8  # Of a tag's pauses, each like the one before; or of all rows, that have it.
@@ -40,16 +41,18 @@ _SAMPLING = np.dtype(
 
 
 class Catalogue(NamedTuple):
+    """The tags of some exports, and how often they have values."""
+
     tags: list[Tag]
     period: float  # Seconds between the samples of a typical tag.
     longest_pause: float  # Seconds without any sample, where tags are stored on change. Or 0.
     times: Array  # Of the first rows.
 
 
-def name_tags(exports: Exports, site: Site, earlier: Sequence[Tag] = ()) -> list[Tag]:
-    """The earlier tags, then a tag for each further column."""
-    declared = {tag.name: (device.address, tag) for device in site.device for tag in device.tag}
-    described = {tag.name: tag for tag in site.tag}
+def name_tags(
+    exports: Exports, described: Mapping[str, Tag], earlier: Sequence[Tag] = ()
+) -> list[Tag]:
+    """The earlier tags, then a tag for each further column, as `described` if it is there."""
     tags = list(earlier)
     positions = {tag.name.casefold(): position for position, tag in enumerate(tags)}
     for column in exports.meanings:
@@ -58,25 +61,17 @@ def name_tags(exports: Exports, site: Site, earlier: Sequence[Tag] = ()) -> list
             states = tuple(column.states(tags[position].states).items())
             tags[position] = tags[position].model_copy(update={"states": states})
         elif column.is_tag:
-            device, on_the_wire = declared.get(column.name, ("", None))
-            about = described.get(column.name, on_the_wire)
-            tags.append(
-                Tag(
-                    name=column.name,
-                    device=device,
-                    units=about.units if about else "",
-                    declared_kind=about.kind if about else None,
-                    states=tuple(column.states().items()),
-                    location=Register(table="column", address=0, type="float64"),
-                )
-            )
+            tag = described.get(column.name) or Tag(name=column.name, location=COLUMN)
+            tags.append(tag.model_copy(update={"states": tuple(column.states().items())}))
     if not tags:
         raise InputError(f"{exports}: no column holds readings or states")
     return tags
 
 
-def survey(exports: Exports, site: Site, earlier: Sequence[Tag], advance: Advance) -> Catalogue:
-    tags = name_tags(exports, site, earlier)
+def survey(
+    exports: Exports, described: Mapping[str, Tag], earlier: Sequence[Tag], advance: Advance
+) -> Catalogue:
+    tags = name_tags(exports, described, earlier)
     sampling = np.zeros(len(tags), _SAMPLING)
     pauses = np.zeros(_PAUSES_KEPT, np.int64)
     rows = kept = longest = latest = 0

@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
+from loopwarden.base.decimals import first_doubtful_comma, has_decimal_commas, read_numbers
+from loopwarden.base.errors import InputError
 from loopwarden.historian.columns import plain
 
 # What a cell holds, beside its number. Words are numbered from WORD.
@@ -19,8 +20,6 @@ _NO_VALUE = (
     r"|(over|under) range|arc off-line|out of serv(ice)?|invalid.*|error"
     r"|\[-\d+\].*)$"
 )
-_GROUPED = r"^[-+]?[1-9]\d{{0,2}}(\{}\d{{3}})+(\{}\d*)?$"
-_EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _SAMPLED_CELLS = 1 << 16
 _LARGEST = 3.4e38  # The largest floats are how some historians write "no value".
 _OPC_GOOD = (192, 255)
@@ -70,13 +69,7 @@ class CellReader:
         return numbers, holds
 
     def _read_spelled(self, cells: pl.Series) -> tuple[Array, Array]:
-        group, mark = (".", ",") if self._has_commas else (",", ".")
-        digits = cells.str.normalize("NFKC").str.replace_all(r"[\s'%\x00]", "")
-        digits = digits.str.replace("\N{MINUS SIGN}", "-")
-        digits = digits.str.replace_all(group, "", literal=True).zip_with(
-            digits.str.contains(_GROUPED.format(group, mark)), digits
-        )
-        numbers = digits.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
+        numbers = read_numbers(cells, bool(self._has_commas)).to_numpy()
         holds = np.full(len(cells), NUMBER, np.int16)
         if len(rows := np.flatnonzero(~np.isfinite(numbers))):
             text = cells.gather(rows)
@@ -90,24 +83,13 @@ class CellReader:
         return numbers, holds
 
     def _shows_decimal_commas(self, cells: pl.Series) -> bool | None:
-        sample = cells.gather_every(len(cells) // _SAMPLED_CELLS + 1)
-        sample = sample.filter(
-            sample.str.contains(r"^[-+\u2212]?[\d\s']*[.,][\d.,]*\d([eE].*|\s*%)?$")
-        )
-        is_either = sample.str.contains(_EITHER)
-        # Of several marks, the last is the decimal one, unless they are all the same.
-        telling = sample.filter(~is_either & ~sample.str.contains(r"\.\d+\.\d+$|,\d+,\d+$"))
-        if len(telling):
-            return 2 * int(telling.str.contains(r",\d+[^.,]*$").sum()) > len(telling)
-        doubtful = sample.filter(sample.str.contains(",", literal=True))
-        if not len(doubtful):
-            return None
-        if self._delimiter == ";" and len(doubtful) == len(sample):
-            return True
-        raise InputError(
-            f"{self._place}: the comma in {doubtful[0]!r} could be a decimal mark or a thousands "
-            "separator; settle it with --decimal comma or --decimal point"
-        )
+        has_commas = has_decimal_commas(cells, self._delimiter)
+        if has_commas is None and (row := first_doubtful_comma(cells)) is not None:
+            raise InputError(
+                f"{self._place}: the comma in {cells[row]!r} could be a decimal mark or a "
+                "thousands separator; settle it with --decimal comma or --decimal point"
+            )
+        return has_commas
 
     def is_good(self, title: str, flags: pl.Series) -> Array:
         """Whether each quality flag lets its value count. A missing flag does."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.historian import dates
 
 

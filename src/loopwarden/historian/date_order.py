@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.tables import NONE, Array
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.errors import InputError
 from loopwarden.historian.dates import DAY_FIRST, MONTH_FIRST
 
 _ORDERS = {"day-first": DAY_FIRST, "month-first": MONTH_FIRST}

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.tables import NONE, SECOND, Array
-from loopwarden.core.times import moment
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.errors import InputError
+from loopwarden.base.times import SECOND, moment
 
 DAY_FIRST, MONTH_FIRST = 0, 1
 DAY = 86_400 * SECOND
@@ -42,6 +42,8 @@ _EPOCH_SECONDS = (1e8, 4.2e9)
 
 
 class Times(NamedTuple):
+    """A column of times, in each of the ways in which it could be read."""
+
     readings: Array  # By order of day and month, then by row. NONE where there is no such time.
     is_local: bool  # They name no offset from UTC.
 

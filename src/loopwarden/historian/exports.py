@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.keys import KeyTable
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.errors import InputError
+from loopwarden.base.keys import KeyTable
+from loopwarden.base.progress import Advance, Progress, unseen
+from loopwarden.base.text import counted, listed
+from loopwarden.core.declarations import Conventions
 from loopwarden.core.plant import Tag
-from loopwarden.core.progress import Advance, Progress, unseen
 from loopwarden.core.rows import Rows
-from loopwarden.core.site import Conventions
-from loopwarden.core.tables import NONE, SAMPLE, Access, Array
-from loopwarden.core.text import counted, listed
+from loopwarden.core.tables import SAMPLE, Access
 from loopwarden.historian import dates
 from loopwarden.historian.cells import EMPTY, NUMBER, WORD
 from loopwarden.historian.date_order import settle

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
 class NamedFrame:
+    """A frame that stands in for a file, with a name for messages."""
+
     name: str  # Stands in messages where a file's path would.
     cells: pl.LazyFrame
 

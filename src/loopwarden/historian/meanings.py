@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 from loopwarden.historian.cells import FREE_TEXT, NUMBER, WORD
 from loopwarden.historian.columns import is_label, plain
 
@@ -41,6 +41,8 @@ class Tally:
 
 
 class Meaning:
+    """What one column holds, and the numbers that its words stand for."""
+
     def __init__(self, name: str, words: dict[str, int], numbers: int, texts: int) -> None:
         self.name, self.words = name, words  # Each with its code.
         said = {plain(word) for word in words}

@@ -7,9 +7,9 @@ from tempfile import SpooledTemporaryFile
 import numpy as np
 import polars as pl
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.errors import InputError
 from loopwarden.core.plant import MAX_TAGS
-from loopwarden.core.tables import NONE, Array
 from loopwarden.historian import dates
 from loopwarden.historian.cells import BAD, EMPTY, NUMBER, CellReader, Words, first_floats
 from loopwarden.historian.columns import Group, find_groups, plain, tag_name
@@ -53,6 +53,8 @@ class Run:
 
 
 class PieceReader:
+    """Reads sheets into pieces, and numbers the tags and words of all of them."""
+
     def __init__(self, decimal: str | None) -> None:
         self.shelf, self.words = Shelf(), Words()
         self.names: dict[str, int] = {}

@@ -1,11 +1,10 @@
 """Files to sheets: a header, and the cells under it a chunk at a time. Formats go by content."""
 
-import csv
 import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,10 +12,11 @@ from typing import BinaryIO, TextIO, cast
 
 import polars as pl
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import encoding_of
+from loopwarden.base.delimited import HEAD_ROWS, find_header, header_row
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import encoding_of
+from loopwarden.base.progress import Advance
 from loopwarden.core.plant import MAX_TAGS
-from loopwarden.core.progress import Advance
 from loopwarden.historian.columns import header_rank
 from loopwarden.historian.frames import NamedFrame
 
@@ -24,12 +24,13 @@ CHUNK_CELLS = 1 << 21
 MAX_LINE = 64 * MAX_TAGS  # Characters.
 MAX_COLUMNS = 1 << 16  # A time, a value and a quality for each tag of a large works.
 _CHUNK_CHARACTERS = 1 << 24
-_HEAD_BYTES, _HEAD_ROWS = 1 << 20, 100
-_DELIMITERS = ",;\t|"
+_HEAD_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """One table of a file: its titles, and the cells under them a chunk at a time."""
+
     place: str  # For messages.
     titles: list[str]
     first_line: int  # The number of the line under the titles.
@@ -76,10 +77,6 @@ def frame_sheet(place: str, frame: pl.LazyFrame) -> Sheet:
     return Sheet(place, titles, 1, chunks)
 
 
-def _header_of(rows: Sequence[Sequence[str]]) -> int:
-    return max(range(len(rows)), key=lambda number: header_rank(rows[number]))
-
-
 def _workbook(path: Path, is_zip: bool) -> Iterator[Sheet]:
     import zipfile
 
@@ -95,8 +92,8 @@ def _workbook(path: Path, is_zip: bool) -> Iterator[Sheet]:
         for name in book.sheet_names:
             cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             if cells.height:
-                head = [[cell or "" for cell in row] for row in cells.head(_HEAD_ROWS).rows()]
-                header = _header_of(head)
+                head = [[cell or "" for cell in row] for row in cells.head(HEAD_ROWS).rows()]
+                header = header_row(head, header_rank)
                 place = f"{path}: sheet {name!r}"
                 body = frame_sheet(place, cells.slice(header + 1).lazy())
                 yield Sheet(place, head[header], header + 2, body.chunks)
@@ -111,16 +108,14 @@ def _text_sheet(path: Path, file: io.BufferedReader, advance: Advance) -> Sheet:
         raise InputError(f"{path}: neither a pcap or pcapng capture nor a historian export")
     stream.seek(0)
     text = io.TextIOWrapper(stream, encoding, errors="replace")
-    lines = list(islice(iter(lambda: _line(path, text), ""), _HEAD_ROWS))
-    delimiter, titles, line = max(
-        (_split(lines, delimiter) for delimiter in _DELIMITERS), key=lambda split: split[0]
-    )[1:]
+    lines = list(islice(iter(lambda: _line(path, text), ""), HEAD_ROWS))
+    delimiter, titles, line = find_header(lines, header_rank)
 
     def chunks() -> Iterator[pl.DataFrame]:
         block, reported = "".join(lines[line:]), 0
         while block := block + text.read(_CHUNK_CHARACTERS) + _line(path, text):
             # A quoted cell may span lines.
-            for _ in range(_HEAD_ROWS):
+            for _ in range(HEAD_ROWS):
                 if block.count('"') % 2 == 0 or not (more := _line(path, text)):
                     break
                 block += more
@@ -136,20 +131,6 @@ def _line(path: Path, text: TextIO) -> str:
     if len(line) == MAX_LINE:
         raise InputError(f"{path}: a line is longer than the limit of {MAX_LINE:,} characters")
     return line
-
-
-def _split(lines: list[str], delimiter: str) -> tuple[tuple[int, ...], str, list[str], int]:
-    """How well a delimiter fits, the titles that it gives, and the lines up to their end."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-    except (csv.Error, ValueError):
-        return (), delimiter, [], 0
-    header = _header_of(rows)
-    width = len(rows[header])
-    fitting = sum(len(row) == width for row in rows[header:])
-    fit = header_rank(rows[header])[0], width > 1, fitting, width
-    return fit, delimiter, list(rows[header]), ends[header]
 
 
 def _parse(path: Path, block: str, delimiter: str, width: int) -> pl.DataFrame:

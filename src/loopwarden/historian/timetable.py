@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.site import Conventions
-from loopwarden.core.tables import NONE
+from loopwarden.base.arrays import NONE
+from loopwarden.base.errors import InputError
+from loopwarden.core.declarations import Conventions
 from loopwarden.historian import dates
 from loopwarden.historian.columns import plain
 from loopwarden.historian.date_order import Clues, settle
@@ -19,6 +19,8 @@ _ENDS = {"start": ("start", "starttime", "from", "begin"), "end": ("end", "endti
 
 
 class Attack(NamedTuple):
+    """One row of a timetable."""
+
     start: int
     end: int  # Inside it.
     name: str

@@ -6,9 +6,9 @@ from typing import IO
 
 import polars as pl
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 
-MAX_BYTES = 2 << 30  # Unpacked. SWaT's workbooks unpack to half of this.
+MAX_BYTES = 2 << 30  # Decompressed. SWaT's workbooks unpack to half of this.
 MAX_CELLS = 50_000_000  # At 32 bytes each. SWaT's have half as many.
 _CHUNK_BYTES = 1 << 22
 _REFERENCE = r"""\sr\s*=\s*["'][A-Za-z]{1,9}[0-9]{1,18}"""

@@ -47,6 +47,8 @@ class Prospect:
 
 @dataclass(frozen=True)
 class Sensor:
+    """A silent event that could be observed, and what detection would then achieve."""
+
     event: str
     attackers_move: bool
     """The event starts, ends or switches an attack, which a sensor on the plant may never see."""
@@ -55,6 +57,8 @@ class Sensor:
 
 @dataclass(frozen=True)
 class Advice:
+    """The sensors that would help, and the best of them."""
+
     best: Sensor | Undefined
     helpful: list[Sensor]
     """The best first, and the plant's own events before the attacker's moves."""

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov.arrays import Floats, Indices
 from loopwarden.markov.model import SILENT, Model
 
 
 @dataclass(frozen=True)
 class Events:
+    """The labels that were observed, each with its time."""
+
     times: Floats
     labels: Indices
     """Positions in the model's `labels`. `SILENT` says only that nothing was seen until then."""

@@ -28,6 +28,8 @@ class FirstAttack:
 
 
 class AttackFreeWatch:
+    """Follows the labels through the model without its attacks, until they fit no run."""
+
     def __init__(self, model: Model, max_states: int) -> None:
         self._model, self._max_states = model, max_states
         self._normal = ~model.under_attack

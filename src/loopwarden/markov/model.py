@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov.arrays import Floats, Indices, Mask, row_starts
 
 SILENT = -1
@@ -22,6 +22,8 @@ INITIAL_SUM_TOLERANCE = 1e-5
 
 @dataclass(frozen=True)
 class Jump:
+    """A move from one state to another, with its rate and the label that it shows, if any."""
+
     source: str
     target: str
     rate: float | None = None

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.jit import kernel
+from loopwarden.base.errors import InputError
+from loopwarden.base.jit import kernel
 from loopwarden.markov.arrays import Indices, Mask
 from loopwarden.markov.model import SILENT, JumpTable, Model
 

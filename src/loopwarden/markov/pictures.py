@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from loopwarden.core.text import printable
+from loopwarden.base.text import printable
 from loopwarden.markov.arrays import row_of_each
 from loopwarden.markov.figures import Undefined
 from loopwarden.markov.model import Jump, Model
@@ -30,6 +30,8 @@ _STYLE = """\
 
 @dataclass(frozen=True)
 class Node:
+    """A state, as it is drawn."""
+
     text: str
     colour: str
     initial: bool
@@ -37,6 +39,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Edge:
+    """A jump, as it is drawn."""
+
     source: int
     target: int
     text: str
@@ -45,6 +49,8 @@ class Edge:
 
 @dataclass(frozen=True)
 class Picture:
+    """A graph that can be written as DOT or SVG."""
+
     nodes: list[Node]
     edges: list[Edge]
 

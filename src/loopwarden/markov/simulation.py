@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.jit import kernel, stream_kernel
+from loopwarden.base.errors import InputError
+from loopwarden.base.jit import kernel, stream_kernel
 from loopwarden.markov.arrays import Floats, Indices
 from loopwarden.markov.events import Events
 from loopwarden.markov.model import SILENT, JumpTable, Model

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loopwarden.core.text import counted, listed
+from loopwarden.base.text import counted, listed
 from loopwarden.markov.advice import Advice
 from loopwarden.markov.figures import Undefined
 from loopwarden.markov.timed.threshold import Interval, RuleResult
@@ -22,6 +22,8 @@ _CERTAINTY = {
 
 @dataclass(frozen=True)
 class Section:
+    """One part of a verification in words."""
+
     title: str
     headline: str
     concern: str

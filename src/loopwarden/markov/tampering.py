@@ -6,7 +6,7 @@ Each attack gets a relabelled copy of the plant, and silent jumps join the copie
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov.model import Jump, Model, check_rate
 
 Passage = float | Sequence[Jump]
@@ -25,6 +25,8 @@ class Edit:
 
 @dataclass(frozen=True)
 class Tampering:
+    """An attack that changes only which labels the monitor sees."""
+
     start: Passage = 0.0
     end: Passage = 0.0
     """Zero makes the attack permanent."""

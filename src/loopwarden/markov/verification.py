@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov import witnesses
 from loopwarden.markov.advice import Advice, advise
 from loopwarden.markov.arrays import Floats, Mask
@@ -22,12 +22,16 @@ from loopwarden.markov.witnesses import Lookalike, Run
 
 @dataclass(frozen=True)
 class Deadline:
+    """The probability that an attack is detected within some time."""
+
     deadline: float
     probability: Figure
 
 
 @dataclass(frozen=True)
 class Moment:
+    """The probabilities, at one time, that a set of states holds and that this is detected."""
+
     time: float
     probability: float
     """Of E: the plant is in the set."""
@@ -74,12 +78,16 @@ class Result:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The probability of each state at one time."""
+
     time: float
     states: dict[str, float]
 
 
 @dataclass(frozen=True)
 class Verification:
+    """The result of `verify`."""
+
     verifier: Verifier = field(repr=False)
     model_states: int
     observer_states: int

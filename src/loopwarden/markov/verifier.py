@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.jit import kernel
+from loopwarden.base.jit import kernel
 from loopwarden.markov.arrays import Floats, Indices, Mask, row_of_each
 from loopwarden.markov.chains import Chain
 from loopwarden.markov.model import SILENT, JumpTable, Model

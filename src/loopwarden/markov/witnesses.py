@@ -16,6 +16,8 @@ from loopwarden.markov.verifier import Verifier
 
 @dataclass(frozen=True)
 class Run:
+    """A path through a model, with the labels that it shows."""
+
     states: list[str]
     labels: list[str]
     """Of the jumps between the states. A silent jump has an empty one."""

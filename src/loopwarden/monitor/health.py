@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from loopwarden.core.tables import SECOND
-from loopwarden.core.text import counted, duration
-from loopwarden.monitor import events
-from loopwarden.monitor.sources import Source
-from loopwarden.monitor.store import is_damage
+from loopwarden.base.text import counted, duration
+from loopwarden.base.times import SECOND
+from loopwarden.monitor.outputs import events
+from loopwarden.monitor.sources.contract import Source
+from loopwarden.monitor.store.database import is_damage
 
 _QUIET_INTERFACE, _OVERDUE_FOLDER, _OVERDUE_PAUSES = 60.0, 900.0, 3
 _CLOCK_STEP = 5.0  # Seconds. Time servers correct a clock by far less.
@@ -20,6 +20,8 @@ _LINGERING_SECONDS = 300  # For which something that happened once stays on show
 
 
 class Health:
+    """The present result of each health check, and the events for those that changed."""
+
     def __init__(self, overdue: float | None, status: Mapping[str, Any]) -> None:
         """`status` is as the last run left it."""
         self.checks: dict[str, str | None] = {}  # The trouble of each that fails.

@@ -6,9 +6,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from loopwarden.core.incidents import Severity
-from loopwarden.core.tables import SECOND
-from loopwarden.monitor.store import Store
+from loopwarden.base.times import SECOND
+from loopwarden.monitor.store.database import Store
+from loopwarden.monitor.store.listings import open_by_severity
 
 _COUNTERS = {
     "packets": "Packets read since the monitor started.",
@@ -32,13 +32,7 @@ class _Metrics(Collector):
             ("store_bytes", "The size of what is stored.", self._store.used_bytes()),
         ):
             yield GaugeMetricFamily(f"loopwarden_{name}", meaning, value)
-        counts = {str(severity): 0 for severity in Severity} | {
-            str(Severity(severity)): count
-            for severity, count in self._store.run(
-                """SELECT severity, count(*) FROM incidents
-                WHERE state IN ('open', 'provisional') AND excuse IS NULL GROUP BY severity"""
-            )
-        }
+        counts = {str(each): count for each, count in open_by_severity(self._store).items()}
         passing = {check: not trouble for check, trouble in status.get("checks", {}).items()}
         for name, meaning, label, values in (
             ("open_incidents", "Incidents that are open.", "severity", counts),

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.engine.traces import listed_values
 from loopwarden.monitor.recent import Recent
-from loopwarden.monitor.store import Store
-from loopwarden.wire.census import Census
+from loopwarden.monitor.store.database import Store
+from loopwarden.pipeline.census import Census
+from loopwarden.pipeline.traces import listed_values
 
 _MOST_TALKS = 500
 _MOST_POINTS, _MOST_VALUES = 90, 20_000  # In one tag's sketch, and in all of them.
@@ -20,13 +20,20 @@ def of_plant(plant: Plant) -> dict[str, Any]:
     description, profiles = plant.description, plant.profiles
     columns = (profiles[name].tolist() for name in ("kind", "low", "high"))
     return {
+        "has_traffic": plant.has_traffic,
         "window": description.window_seconds,
         "trained_seconds": plant.trained_windows * description.window_seconds,
         "devices": description.devices,
         "clients": description.clients,
         "names": description.host_names,
         "tags": [
-            [tag.name, tag.device, Kind(kind).name.lower(), tag.units, tag.show_range(low, high)]
+            {
+                "name": tag.name,
+                "device": tag.device,
+                "kind": Kind(kind).name.lower(),
+                "units": tag.units,
+                "usual": tag.show_range(low, high),
+            }
             for tag, kind, low, high in zip(plant.tags, *columns, strict=True)
         ],
     }

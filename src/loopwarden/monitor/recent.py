@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.tables import SECOND, Array
-from loopwarden.engine.traces import TAG_LEAD, Digest
-from loopwarden.wire import writing
+from loopwarden.base.arrays import Array
+from loopwarden.base.times import SECOND
+from loopwarden.capture import pcapng
+from loopwarden.pipeline.traces import TAG_LEAD, Digest
 
 _MOST_VALUES, _MOST_BYTES = 1 << 22, 24 << 20
 _MOST_PARTS = 4096
@@ -28,6 +29,8 @@ class _Packets(NamedTuple):
 
 
 class Recent:
+    """The latest windows and packets, within a fixed amount of memory."""
+
     def __init__(self) -> None:
         self.digests = deque[Digest](maxlen=_MOST_PARTS)
         self._packets = deque[_Packets]()
@@ -66,7 +69,7 @@ class Recent:
             self._packets[0].frames["time"][0] < time - 2 * PACKETS_AROUND
         )
         can_grow = bool(is_roomy) and len(after) < _PACKETS_EACH_SIDE
-        return writing.capture(comment, kept) if kept else None, can_grow
+        return pcapng.capture(comment, kept) if kept else None, can_grow
 
 
 def _limited(found: list[tuple[Array, Array]]) -> list[tuple[int, int, int, bytes]]:

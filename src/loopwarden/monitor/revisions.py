@@ -1,21 +1,22 @@
 """The monitor's own numbered copies of the model: the user's file, then each change to it."""
 
 import hashlib
-import json
-import sqlite3
-import time
 from dataclasses import replace
 from pathlib import Path
 
+from loopwarden.base.errors import InputError
 from loopwarden.core.acceptance import Acceptance
-from loopwarden.core.errors import InputError
-from loopwarden.core.site import Site
-from loopwarden.engine import lessons
-from loopwarden.engine.maintenance import amended
-from loopwarden.engine.model import Model, load_model, save_model
-from loopwarden.engine.source import Options
-from loopwarden.monitor.actions import DONE, KINDS
-from loopwarden.monitor.store import Store
+from loopwarden.model.contents import Model
+from loopwarden.model.file import load_model, save_model
+from loopwarden.monitor.store import actions
+from loopwarden.monitor.store.actions import DONE, VERBS
+from loopwarden.monitor.store.database import Store
+from loopwarden.monitor.store.incidents import findings_of
+from loopwarden.monitor.store.revisions import add_revision, latest_revision
+from loopwarden.pipeline.excuses import amended
+from loopwarden.pipeline.inputs import Options
+from loopwarden.site.file import Site
+from loopwarden.teaching import lessons
 
 _KEPT_FILES = 20
 
@@ -30,9 +31,9 @@ class Revisions:
         self._origin: list[str] = store.note("origin", [])  # Digests of the file and the settings.
         self._mark: tuple[int, ...] = ()
         self._reasons: list[str] = []
-        self._outcomes: dict[int, tuple[sqlite3.Row, str]] = {}
+        self._outcomes: dict[int, tuple[actions.Entry, str]] = {}
         self.trouble: str | None = None  # Why the user's file is not in use.
-        self.number: int = store.value("SELECT max(number) FROM revisions") or 0
+        self.number = latest_revision(store)
         self.model = self._latest()
         self._load_base(is_running=False)
 
@@ -73,7 +74,7 @@ class Revisions:
         """Acceptances carry over, and lessons too if only the site's settings are new."""
         self._mark, content = _mark_of(self._base), self._base.read_bytes()
         model = load_model(self._base)
-        if is_running and bool(model.plant.devices) != bool(self.model.plant.devices):
+        if is_running and model.plant.has_traffic != self.model.plant.has_traffic:
             raise InputError(f"{self._base}: now for another kind of input; restart the monitor")
         description = amended(model.plant.description, self._site, self._options)
         parts = content, description.model_dump_json().encode()
@@ -93,9 +94,9 @@ class Revisions:
         self._reasons.append(reason)
 
     def take_actions(self) -> None:
-        for action in self._store.run("SELECT * FROM actions WHERE outcome IS NULL").fetchall():
+        for action in actions.pending(self._store):
             if action["number"] not in self._outcomes:
-                kind, outcome = KINDS[action["kind"]], DONE
+                kind, outcome = VERBS[action["kind"]], DONE
                 try:
                     reason = f"{action['user']} {kind.deed} {kind.target} {action['target']}"
                     self.revise(self._after(action["kind"], action["target"]), reason)
@@ -105,22 +106,18 @@ class Revisions:
 
     def repeat_decision(self, lesson_id: str) -> None:
         """For a lesson that is taken again, after the user's file has changed."""
-        kind = self._store.value(
-            "SELECT kind FROM actions WHERE target = ? AND outcome = ? ORDER BY number DESC",
-            *(lesson_id, DONE),
-        )
-        if kind:
+        if kind := actions.last_done(self._store, lesson_id):
             self.model = self._after(kind, lesson_id)
 
     def _after(self, kind: str, target: str) -> Model:
-        if KINDS[kind].target == "lesson":
+        if VERBS[kind].target == "lesson":
             return (lessons.approve if kind == "approve" else lessons.undo)(self.model, target)
         accepted = [each for each in self.model.accepted if each.incident != target]
         if kind == "accept":
-            findings = self._store.value("SELECT findings FROM details WHERE id = ?", target)
+            findings = findings_of(self._store, target)
             if findings is None:
                 raise InputError("the incident is no longer stored")
-            accepted += [Acceptance(incident=target, **each) for each in json.loads(findings)]
+            accepted += [Acceptance(incident=target, **each) for each in findings]
         return replace(self.model, accepted=tuple(accepted))
 
     def save(self) -> None:
@@ -128,16 +125,13 @@ class Revisions:
         if self._reasons:
             save_model(self.model, self._path(self.number))
             reason = "; ".join(self._reasons)
-            store.run("INSERT INTO revisions VALUES (?, ?, ?)", self.number, time.time_ns(), reason)
+            add_revision(store, self.number, reason)
             store.set_note("origin", self._origin)
-            store.set_note("lessons", [each.record() for each in lessons.lessons_of(self.model)])
+            store.set_note("lessons", [each.record() for each in self.model.lessons])
             store.set_note("accepted", sorted({each.incident for each in self.model.accepted}))
             store.set_note("acceptances", [each.model_dump() for each in self.model.accepted])
-        for number, (action, outcome) in self._outcomes.items():
-            store.run("UPDATE actions SET outcome = ? WHERE number = ?", outcome, number)
-            if outcome == DONE and KINDS[action["kind"]].target == "incident":
-                who = action["user"] if action["kind"] == "accept" else None
-                store.run("UPDATE incidents SET accepted = ? WHERE id = ?", who, action["target"])
+        for action, outcome in self._outcomes.values():
+            actions.conclude(store, action, outcome)
 
     def saved(self) -> None:
         """Call this once the transaction of `save` is committed."""

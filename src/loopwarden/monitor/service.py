@@ -10,28 +10,29 @@ from typing import Any, Unpack
 import numpy as np
 from filelock import FileLock, Timeout
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import PathName
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import PathName
+from loopwarden.capture.containers import FRAME
+from loopwarden.capture.merging import Chunk
 from loopwarden.core.plant import Plant
-from loopwarden.core.site import Outputs, Site, read_site
-from loopwarden.engine.model import Model, load_model
-from loopwarden.engine.source import Options
-from loopwarden.monitor import interface as packet_ring
-from loopwarden.monitor.casework import Casework
-from loopwarden.monitor.classroom import Classroom
-from loopwarden.monitor.clerk import Clerk
-from loopwarden.monitor.courier import couriers_for
-from loopwarden.monitor.events import Event
-from loopwarden.monitor.follow_captures import CaptureFollower
+from loopwarden.model.contents import Model
+from loopwarden.model.file import load_model
+from loopwarden.monitor.analysis import Analysis
+from loopwarden.monitor.commits import Committer
 from loopwarden.monitor.health import Health
-from loopwarden.monitor.outputs import open_outputs
+from loopwarden.monitor.housekeeping import Housekeeping
+from loopwarden.monitor.loop import MainLoop
+from loopwarden.monitor.outputs.delivery import deliveries_for
+from loopwarden.monitor.outputs.destinations import open_outputs
+from loopwarden.monitor.outputs.events import Event
 from loopwarden.monitor.revisions import Revisions
-from loopwarden.monitor.sources import Source
-from loopwarden.monitor.store import Store
-from loopwarden.monitor.upkeep import Upkeep
-from loopwarden.monitor.watcher import Watcher
-from loopwarden.wire.containers import FRAME
-from loopwarden.wire.merging import Chunk
+from loopwarden.monitor.sources import interface as packet_ring
+from loopwarden.monitor.sources.captures import CaptureFollower
+from loopwarden.monitor.sources.contract import Source
+from loopwarden.monitor.spool import SpoolFollower
+from loopwarden.monitor.store.database import Store
+from loopwarden.pipeline.inputs import Options
+from loopwarden.site.file import Outputs, Site, read_site
 
 _LAST_DELIVERY_SECONDS = 15
 
@@ -73,20 +74,22 @@ def watch(
         store = stack.enter_context(Store(state, create=True))
         stack.enter_context(_alone(store.folder))
         revisions = Revisions(store, Path(model), settings, options)
-        classroom = Classroom(Path(spool), store, revisions) if spool else None
+        spool_follower = SpoolFollower(Path(spool), store, revisions) if spool else None
         health = Health(overdue, store.note("status", {}))
-        clerk = Clerk(store, couriers_for(opened, store), health, listener)
-        for courier in clerk.couriers:
-            stack.callback(courier.close, _LAST_DELIVERY_SECONDS)
+        committer = Committer(store, deliveries_for(opened, store), health, listener)
+        for delivery in committer.deliveries:
+            stack.callback(delivery.close, _LAST_DELIVERY_SECONDS)
         metrics = Path(wanted.metrics) if wanted.metrics else None
         limits = keep_days, max_gigabytes * 1e9
-        upkeep = Upkeep(store, revisions, classroom, clerk, health, *limits, metrics)
+        housekeeping = Housekeeping(
+            store, revisions, spool_follower, committer, health, *limits, metrics
+        )
         open_source = partial(_open_source, interface, follow)
-        watcher = Watcher(store, revisions, open_source, classroom, clerk, upkeep)
-        stack.callback(watcher.source.close)
-        on_ready(str(watcher.source))
-        watcher.run(stop or threading.Event(), once)
-        return list(watcher.source.troubles.values())
+        loop = MainLoop(store, revisions, open_source, spool_follower, committer, housekeeping)
+        stack.callback(loop.source.close)
+        on_ready(str(loop.source))
+        loop.run(stop or threading.Event(), once)
+        return list(loop.source.troubles.values())
 
 
 def _check_apart(inputs: list[PathName | None], written: list[PathName | None]) -> None:
@@ -118,19 +121,19 @@ def _open_source(
 ) -> Source:
     if follow is None:
         return packet_ring.Interface(str(interface))
-    if plant.devices:
+    if plant.has_traffic:
         return CaptureFollower(Path(follow), position)
     # Imported late, so that a monitor of captures does without the memory of Polars.
-    from loopwarden.monitor.follow_exports import ExportFollower
+    from loopwarden.monitor.sources.exports import ExportFollower
 
     return ExportFollower(Path(follow), position, plant)
 
 
 def _warm_up(model: Model) -> None:
     """Load or compile the kernels before the ring starts to fill."""
-    if not model.plant.devices:
+    if not model.plant.has_traffic:
         raise InputError("the model was learned from historian exports, so it needs --follow")
-    frames, work = np.zeros(8, FRAME), Casework(model)
+    frames, work = np.zeros(8, FRAME), Analysis(model)
     frames["time"] = model.plant.window * np.arange(1, len(frames) + 1)
     work.take(Chunk(np.zeros(1, np.uint8), frames))
     work.finish()

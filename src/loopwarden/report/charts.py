@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.incidents import Span
-from loopwarden.core.tables import SECOND, Array
-from loopwarden.core.times import moment
-from loopwarden.engine.traces import Plot
+from loopwarden.base.arrays import Array
+from loopwarden.base.times import SECOND, moment
+from loopwarden.core.incidents import Interval
+from loopwarden.pipeline.traces import Plot
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 980, 150, 64, 970, 8, 128
 _DAY = 86_400
@@ -19,18 +19,24 @@ _MOST_TIME_TICKS, _VALUE_TICKS = 8, 4
 _THINNEST_BAR = 3.0
 
 
-class Tick(NamedTuple):
+class AxisTick(NamedTuple):
+    """A labelled position on an axis."""
+
     position: float
     label: str
 
 
 class Bar(NamedTuple):
+    """A stretch of an axis, in pixels."""
+
     start: float
     size: float
 
 
 @dataclass(frozen=True)
 class TimeAxis:
+    """Places times across the width of a chart."""
+
     start: int
     end: int
 
@@ -38,15 +44,15 @@ class TimeAxis:
         share = (time - self.start) / max(self.end - self.start, 1)
         return round(LEFT + (RIGHT - LEFT) * min(max(share, 0), 1), 1)
 
-    def ticks(self) -> list[Tick]:
+    def ticks(self) -> list[AxisTick]:
         least = (self.end - self.start) / SECOND / _MOST_TIME_TICKS
         step = next((step for step in _TIME_STEPS if step >= least), math.ceil(least / _DAY) * _DAY)
         style = "%H:%M:%S" if step < 60 else "%Y-%m-%d" if step >= _DAY else "%H:%M"
         times = range(self.start + -self.start % (step * SECOND), self.end + 1, step * SECOND)
-        ticks = (Tick(self.position(time), moment(time).strftime(style)) for time in times)
+        ticks = (AxisTick(self.position(time), moment(time).strftime(style)) for time in times)
         return [tick for tick in ticks if tick.position < RIGHT - 24]
 
-    def bars(self, spans: Iterable[Span]) -> list[Bar]:
+    def bars(self, spans: Iterable[Interval]) -> list[Bar]:
         """Wide enough to see, and joined where they would touch."""
         edges: list[list[float]] = []
         for start, end in spans:
@@ -61,6 +67,8 @@ class TimeAxis:
 
 @dataclass(frozen=True)
 class Chart:
+    """A plot in pixels, ready for its template."""
+
     title: str
     usual: str
     line: str  # SVG paths.
@@ -68,8 +76,8 @@ class Chart:
     band: Bar
     alarms: list[Bar]
     marks: list[tuple[float, float]]
-    time_ticks: list[Tick]
-    value_ticks: list[Tick]
+    time_ticks: list[AxisTick]
+    value_ticks: list[AxisTick]
 
 
 def chart(plot: Plot) -> Chart:
@@ -110,7 +118,10 @@ def chart(plot: Plot) -> Chart:
         axis.bars(plot.alarms),
         [(across(bucket), height(written[bucket])) for bucket in marked],
         axis.ticks(),
-        [Tick(height(value), f"{value:.7g}") for value in _round_values(middle, reach, is_whole)],
+        [
+            AxisTick(height(value), f"{value:.7g}")
+            for value in _round_values(middle, reach, is_whole)
+        ],
     )
 
 

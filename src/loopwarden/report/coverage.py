@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from loopwarden.assess.coverage.results import CAVEAT, Coverage
-from loopwarden.core.files import PathName
+from loopwarden.base.files import PathName
 from loopwarden.report.page import write_page
 
 

@@ -1,14 +1,13 @@
 """The report of `detect`: a timeline, and each incident's tags against what was expected."""
 
-from collections import Counter
 from pathlib import Path
 
-from loopwarden.core.files import PathName
+from loopwarden.base.files import PathName
+from loopwarden.base.progress import Progress, unseen
 from loopwarden.core.incidents import Incident, Severity
-from loopwarden.core.progress import Progress, unseen
-from loopwarden.engine.detection import Detection
-from loopwarden.engine.feed import Feed
-from loopwarden.engine.traces import Tracer
+from loopwarden.pipeline.detection import Detection
+from loopwarden.pipeline.intake import Feed
+from loopwarden.pipeline.traces import Tracer
 from loopwarden.report import charts
 from loopwarden.report.page import write_page
 
@@ -22,14 +21,19 @@ def write_report(detection: Detection, output: PathName, *, progress: Progress =
     listed = {incident.id for incident in gravest[:MAX_LISTED]}
     incidents = [incident for incident in detection.incidents if incident.id in listed]
     starts, ends = zip(*detection.laps, strict=True)
-    counts = Counter(incident.severity for incident in gravest)
+    axis = charts.TimeAxis(min(starts), max(ends))
+    bars: dict[Severity, list[tuple[charts.Bar, Incident]]] = {
+        severity: [] for severity in sorted(Severity, reverse=True)
+    }
+    for each in incidents:
+        bars[each.severity].append((axis.bars([(each.start, each.end)])[0], each))
     write_page(
         Path(output),
         "detection.html",
         detection=detection,
         incidents=incidents,
-        counts={severity: counts[severity] for severity in reversed(Severity)},
-        axis=charts.TimeAxis(min(starts), max(ends)),
+        axis=axis,
+        bars=bars,
         plots=_charts(detection, gravest[:MAX_PLOTTED], progress),
         frame=charts,
         hosts=lambda incident: list(map(detection.model.plant.host_label, incident.devices)),

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from loopwarden.core import text
-from loopwarden.core.files import replacing
-from loopwarden.core.times import moment
+from loopwarden.base import text
+from loopwarden.base.files import replacing
+from loopwarden.base.times import moment
 
 templates = Environment(
     loader=PackageLoader("loopwarden.report"),

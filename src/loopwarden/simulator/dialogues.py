@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 from loopwarden.simulator.points import (
     COLUMN,
     HMI,
@@ -26,6 +26,8 @@ _GREETING_LEAD = 0.02  # How long before its first request a client connects.
 
 
 class Dialect(Protocol):
+    """How one protocol greets, polls, writes and scans."""
+
     port: int
 
     def greeting(self, link: Link, time: float) -> Iterator[Exchanges]:

@@ -6,15 +6,15 @@ from itertools import accumulate
 
 import numpy as np
 
-from loopwarden.core.paths import SYMBOL_CLASS
-from loopwarden.core.tables import TYPE_BYTES, Array, Type
-from loopwarden.core.vocabulary import ENIP_PORT
+from loopwarden.base.arrays import Array
+from loopwarden.core.tables import TYPE_BYTES, Type
+from loopwarden.protocols.enip import codes
+from loopwarden.protocols.enip.codes import ENIP_PORT, SYMBOL_CLASS
 from loopwarden.simulator.points import Point, is_wired
 from loopwarden.simulator.traffic import Exchanges, Link, octets, rows
-from loopwarden.wire import enip, services
 
 _SEQUENCE_COUNT = 44, "<u2"
-_ROUTER = bytes([0x20, services.ROUTER, 0x24, 1])
+_ROUTER = bytes([0x20, codes.ROUTER, 0x24, 1])
 _UNKNOWN_PATH, _NOT_ALLOWED = 0x05, 0x0F
 _POINT_TO_POINT, _VARIABLE_SIZE, _LARGEST_MESSAGE = 0x4000, 0x0200, 504
 _CYCLIC, _EXPLICIT = 0x01, 0xA3
@@ -31,7 +31,9 @@ def wire_type(value_type: str) -> str:
     return np.dtype(value_type).newbyteorder("<").str
 
 
-class Enip:
+class EnipDialect:
+    """The dialect of EtherNet/IP."""
+
     port = ENIP_PORT
 
     def greeting(self, link: Link, time: float) -> Iterator[Exchanges]:
@@ -39,29 +41,29 @@ class Enip:
         return connect(link, time, _ids(link), (size, size), _ROUTER, _EXPLICIT_INTERVAL)
 
     def polls(self, link: Link, times: Array, points: Sequence[Point], values: Array) -> Exchanges:
-        reads = [_request(services.READ, _symbol(point), b"\1\0") for point in points]
-        request = _request(services.MULTIPLE, _ROUTER, _offsets(map(len, reads)) + b"".join(reads))
-        heads = [_reply(services.READ, data=_type_code(point)) for point in points]
+        reads = [_request(codes.READ, _symbol(point), b"\1\0") for point in points]
+        request = _request(codes.MULTIPLE, _ROUTER, _offsets(map(len, reads)) + b"".join(reads))
+        heads = [_reply(codes.READ, data=_type_code(point)) for point in points]
         sizes = (TYPE_BYTES[Type[point.type.upper()]] + len(heads[0]) for point in points)
-        parts = [rows(_reply(services.MULTIPLE, data=_offsets(sizes)), times=len(times))]
+        parts = [rows(_reply(codes.MULTIPLE, data=_offsets(sizes)), times=len(times))]
         for point, head, column in zip(points, heads, values.T, strict=True):
             parts += rows(head, times=len(times)), octets(column, wire_type(point.type))
         return _connected(link, times, rows(request, times=len(times)), np.hstack(parts))
 
     def write(self, link: Link, time: float, point: Point, value: float) -> Exchanges:
         data = _type_code(point) + b"\1\0" + np.array(value, wire_type(point.type)).tobytes()
-        request = _request(services.WRITE, _symbol(point), data)
-        return _connected(link, np.array([time]), rows(request), rows(_reply(services.WRITE)))
+        request = _request(codes.WRITE, _symbol(point), data)
+        return _connected(link, np.array([time]), rows(request), rows(_reply(codes.WRITE)))
 
     def scan(self, link: Link, times: Array) -> Iterator[Exchanges]:
-        question = _request(services.GET_ALL, bytes([0x20, services.IDENTITY, 0x24, 1]))
-        refusal = _reply(services.GET_ALL, _NOT_ALLOWED)
+        question = _request(codes.GET_ALL, bytes([0x20, codes.IDENTITY, 0x24, 1]))
+        refusal = _reply(codes.GET_ALL, _NOT_ALLOWED)
         yield _connected(link, times[:1], rows(question), rows(refusal))
         reads = [
-            _request(services.READ, struct.pack("<3BxH", 0x20, SYMBOL_CLASS, 0x25, probe), b"\1\0")
+            _request(codes.READ, struct.pack("<3BxH", 0x20, SYMBOL_CLASS, 0x25, probe), b"\1\0")
             for probe in range(1000, 999 + len(times))
         ]
-        refusals = rows(_reply(services.READ, _UNKNOWN_PATH), times=len(reads))
+        refusals = rows(_reply(codes.READ, _UNKNOWN_PATH), times=len(reads))
         yield _connected(link, times[1:], rows(*reads), refusals)
 
 
@@ -76,7 +78,7 @@ def connect(
     """A session and a Forward Open. Each pair has the direction to the server first."""
     version = struct.pack("<HH", 1, 0)
     request, reply = (
-        _header(enip.REGISTER_SESSION, len(version), session) + version
+        _header(codes.REGISTER_SESSION, len(version), session) + version
         for session in (0, link.port)
     )
     yield Exchanges(link, np.array([time]), rows(request), rows(reply))
@@ -86,9 +88,9 @@ def connect(
     data += b"".join(struct.pack("<IH", micro, _POINT_TO_POINT | size) for size in sizes)
     data += bytes([_EXPLICIT if path == _ROUTER else _CYCLIC, len(path) // 2]) + path
     opened = struct.pack("<II", *ids) + triad + struct.pack("<II2x", micro, micro)
-    manager = bytes([0x20, services.CONNECTION_MANAGER, 0x24, 1])
-    request = _unconnected(link, _request(services.FORWARD_OPEN, manager, data))
-    reply = _unconnected(link, _reply(services.FORWARD_OPEN, data=opened))
+    manager = bytes([0x20, codes.CONNECTION_MANAGER, 0x24, 1])
+    request = _unconnected(link, _request(codes.FORWARD_OPEN, manager, data))
+    reply = _unconnected(link, _reply(codes.FORWARD_OPEN, data=opened))
     yield Exchanges(link, np.array([time + _STEP]), rows(request), rows(reply))
 
 
@@ -102,7 +104,7 @@ def _symbol(point: Point) -> bytes:
 
 
 def _type_code(point: Point) -> bytes:
-    return struct.pack("<H", services.TYPE_CODES[Type[point.type.upper()]][0])
+    return struct.pack("<H", codes.TYPE_CODES[Type[point.type.upper()]][0])
 
 
 def _request(service: int, path: bytes, data: bytes = b"") -> bytes:
@@ -110,7 +112,7 @@ def _request(service: int, path: bytes, data: bytes = b"") -> bytes:
 
 
 def _reply(service: int, status: int = 0, data: bytes = b"") -> bytes:
-    return bytes([service | services.REPLY_BIT, 0, status, 0]) + data
+    return bytes([service | codes.REPLY_BIT, 0, status, 0]) + data
 
 
 def _offsets(sizes: Iterator[int]) -> bytes:
@@ -125,16 +127,16 @@ def _header(command: int, size: int, session: int) -> bytes:
 
 
 def _unconnected(link: Link, message: bytes) -> bytes:
-    body = struct.pack("<6xH4xHH", 2, enip.UNCONNECTED_DATA, len(message)) + message
-    return _header(enip.SEND_UNCONNECTED, len(body), link.port) + body
+    body = struct.pack("<6xH4xHH", 2, codes.UNCONNECTED_DATA, len(message)) + message
+    return _header(codes.SEND_UNCONNECTED, len(body), link.port) + body
 
 
 def _connected(link: Link, times: Array, *sides: Array) -> Exchanges:
     def framed(messages: Array, connection: int) -> Array:
         size = messages.shape[1]
-        items = struct.pack("<6xHHHI", 2, enip.CONNECTED_ADDRESS, 4, connection)
-        items += struct.pack("<HH2x", enip.CONNECTED_DATA, 2 + size)
-        start = _header(enip.SEND_CONNECTED, len(items) + size, link.port) + items
+        items = struct.pack("<6xHHHI", 2, codes.CONNECTED_ADDRESS, 4, connection)
+        items += struct.pack("<HH2x", codes.CONNECTED_DATA, 2 + size)
+        start = _header(codes.SEND_CONNECTED, len(items) + size, link.port) + items
         return np.hstack([rows(start, times=len(messages)), messages])
 
     requests, replies = map(framed, sides, _ids(link))

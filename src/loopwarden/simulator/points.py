@@ -20,7 +20,9 @@ SETPOINT_BASE = 100
 RUN = "PLANT_RUN"  # The one switch that the operator sets, and not the logic.
 
 
-class Role(Enum):
+class Purpose(Enum):
+    """What a point of the built-in plant is for."""
+
     SENSOR = auto()
     TOTAL = auto()
     HEARTBEAT = auto()
@@ -30,9 +32,11 @@ class Role(Enum):
 
 
 class Point(NamedTuple):
+    """One instrument or value of the built-in plant."""
+
     name: str
     stage: int
-    role: Role
+    role: Purpose
     start: float = 0.0
     units: str = ""
     noise: float = 0.0  # A sensor's standard deviation.
@@ -40,10 +44,10 @@ class Point(NamedTuple):
     @property
     def type(self) -> str:
         return {
-            Role.SENSOR: "float32",
-            Role.SETPOINT: "float32",
-            Role.TOTAL: "uint32",
-            Role.SWITCH: "bool",
+            Purpose.SENSOR: "float32",
+            Purpose.SETPOINT: "float32",
+            Purpose.TOTAL: "uint32",
+            Purpose.SWITCH: "bool",
         }.get(self.role, "uint16")
 
     @property
@@ -53,71 +57,71 @@ class Point(NamedTuple):
     @property
     def block(self) -> tuple[str, int]:
         """Its table, and the address at which its neighbours start."""
-        if self.role == Role.SWITCH:
+        if self.role == Purpose.SWITCH:
             return "coil", 0
-        return "holding", SETPOINT_BASE if self.role == Role.SETPOINT else 0
+        return "holding", SETPOINT_BASE if self.role == Purpose.SETPOINT else 0
 
 
 def _level(name: str, stage: int, start: float) -> Point:
-    return Point(name, stage, Role.SENSOR, start, "mm", 0.4)
+    return Point(name, stage, Purpose.SENSOR, start, "mm", 0.4)
 
 
 def _flow(name: str, stage: int) -> Point:
-    return Point(name, stage, Role.SENSOR, 0.0, "m³/h", 0.01)
+    return Point(name, stage, Purpose.SENSOR, 0.0, "m³/h", 0.01)
 
 
 def _band(name: str, stage: int, low: float, high: float) -> tuple[Point, Point]:
     return (
-        Point(f"{name}_LOW", stage, Role.SETPOINT, low, "mm"),
-        Point(f"{name}_HIGH", stage, Role.SETPOINT, high, "mm"),
+        Point(f"{name}_LOW", stage, Purpose.SETPOINT, low, "mm"),
+        Point(f"{name}_HIGH", stage, Purpose.SETPOINT, high, "mm"),
     )
 
 
 def _switches(stage: int, *names: str) -> list[Point]:
-    return [Point(name, stage, Role.SWITCH) for name in names]
+    return [Point(name, stage, Purpose.SWITCH) for name in names]
 
 
 POINTS = (
     # Raw water storage.
     _level("LIT101", 1, 650),
     _flow("FIT101", 1),
-    Point("FQI101", 1, Role.TOTAL, 120_000, "l"),
-    Point("AIT101", 1, Role.SENSOR, 5, "NTU"),  # Turbidity, on which nothing depends.
-    Point("AIT102", 1, Role.SENSOR, -2.5, "NTU"),  # A spare input, with an open circuit.
+    Point("FQI101", 1, Purpose.TOTAL, 120_000, "l"),
+    Point("AIT101", 1, Purpose.SENSOR, 5, "NTU"),  # Turbidity, on which nothing depends.
+    Point("AIT102", 1, Purpose.SENSOR, -2.5, "NTU"),  # A spare input, with an open circuit.
     *_band("LIT101", 1, 500, 800),
     *_switches(1, "MV101", "P101"),
-    Point(RUN, 1, Role.SWITCH, 1),
+    Point(RUN, 1, Purpose.SWITCH, 1),
     # Chemical dosing.
     _flow("FIT201", 2),
-    Point("AIT201", 2, Role.SENSOR, 260, "µS/cm", 0.15),
-    Point("AIT202", 2, Role.SENSOR, 7.3, "pH", 0.004),
-    Point("AIT203", 2, Role.SENSOR, 450, "mV", 0.6),
-    Point("AIT202_SET", 2, Role.SETPOINT, 7.3, "pH"),
+    Point("AIT201", 2, Purpose.SENSOR, 260, "µS/cm", 0.15),
+    Point("AIT202", 2, Purpose.SENSOR, 7.3, "pH", 0.004),
+    Point("AIT203", 2, Purpose.SENSOR, 450, "mV", 0.6),
+    Point("AIT202_SET", 2, Purpose.SETPOINT, 7.3, "pH"),
     *_switches(2, "MV201", "P203", "P205"),
     # Ultrafiltration.
     _level("LIT301", 3, 900),
     _flow("FIT301", 3),
-    Point("DPIT301", 3, Role.SENSOR, 0, "kPa", 0.05),
+    Point("DPIT301", 3, Purpose.SENSOR, 0, "kPa", 0.05),
     *_band("LIT301", 3, 800, 1000),
     *_switches(3, "P301", "MV303"),
     # Dechlorination.
     _level("LIT401", 4, 900),
     _flow("FIT401", 4),
-    Point("AIT402", 4, Role.SENSOR, 160, "mV", 0.5),
+    Point("AIT402", 4, Purpose.SENSOR, 160, "mV", 0.5),
     *_band("LIT401", 4, 800, 1000),
     *_switches(4, "P401", "UV401"),
     # Reverse osmosis.
-    Point("PIT501", 5, Role.SENSOR, 0, "kPa", 0.4),
+    Point("PIT501", 5, Purpose.SENSOR, 0, "kPa", 0.4),
     _flow("FIT502", 5),
-    Point("AIT504", 5, Role.SENSOR, 12, "µS/cm", 0.03),
+    Point("AIT504", 5, Purpose.SENSOR, 12, "µS/cm", 0.03),
     *_switches(5, "P501"),
     # Product storage and backwash.
     _level("LIT601", 6, 400),
     _flow("FIT601", 6),
     *_band("LIT601", 6, 300, 600),
     *_switches(6, "P601", "P602"),
-    *(Point(f"PLC{stage}_HEARTBEAT", stage, Role.HEARTBEAT, 9000 * stage) for stage in STAGES),
-    *(Point(f"PLC{stage}_VERSION", stage, Role.VERSION, 310) for stage in STAGES),
+    *(Point(f"PLC{stage}_HEARTBEAT", stage, Purpose.HEARTBEAT, 9000 * stage) for stage in STAGES),
+    *(Point(f"PLC{stage}_VERSION", stage, Purpose.VERSION, 310) for stage in STAGES),
 )
 COLUMN = {point.name: column for column, point in enumerate(POINTS)}
 VALUES = np.dtype([(point.name, "f8") for point in POINTS])
@@ -138,7 +142,7 @@ def address_of(point: Point) -> int:
 
 def is_wired(point: Point) -> bool:
     """Whether it is an instrument, and no mere value in its controller."""
-    return point.role in (Role.SENSOR, Role.TOTAL, Role.SWITCH) and point.name != RUN
+    return point.role in (Purpose.SENSOR, Purpose.TOTAL, Purpose.SWITCH) and point.name != RUN
 
 
 def site_file() -> str:
@@ -177,7 +181,7 @@ def lookalike() -> LookAlike:
     points = [
         {"name": point.name, "device": STAGES.index(point.stage), "table": point.block[0]}
         | {"address": address_of(point), "type": point.type}
-        | {"role": "actuator" if point.role == Role.SWITCH else "constant"}
+        | {"role": "actuator" if point.role == Purpose.SWITCH else "constant"}
         for point in POINTS
     ]
     return LookAlike.model_validate(

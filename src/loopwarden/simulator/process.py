@@ -8,9 +8,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from loopwarden.core.jit import kernel
-from loopwarden.core.tables import Array, Row
-from loopwarden.simulator.points import POINTS, RUN, VALUES, Role
+from loopwarden.base.arrays import Array, Row
+from loopwarden.base.jit import kernel
+from loopwarden.simulator.points import POINTS, RUN, VALUES, Purpose
 
 WARM_UP = 1800  # Seconds that run before the recording starts.
 
@@ -27,6 +27,8 @@ _TURBIDITY, _TURBIDITY_STEP, _TURBIDITY_NOISE = 5.0, 0.03, 0.02
 
 
 class Tampering(IntEnum):
+    """The ways in which an attack falsifies a sensor or forces an actuator."""
+
     FROZEN = 0
     OFFSET = 1
     RAMP = 2
@@ -44,7 +46,7 @@ _HIDDEN = np.dtype([("fouling", "f8"), ("backwash_left", "i8")])
 _START = np.array([point.start for point in POINTS], np.float64)
 _NOISE = np.array([point.noise for point in POINTS])
 _IS_FLOW = np.array([point.units == "m³/h" for point in POINTS])
-_BEATS = np.array([point.role == Role.HEARTBEAT for point in POINTS])
+_BEATS = np.array([point.role == Purpose.HEARTBEAT for point in POINTS])
 
 
 def run(
@@ -71,7 +73,10 @@ class LivePlant:
         self._named = self._real.view(VALUES)[0], self._seen.view(VALUES)[0]
         self._hidden = np.zeros(1, _HIDDEN)[0]
         self._is_set_by_people = np.array(
-            [point.role in (Role.SETPOINT, Role.VERSION) or point.name == RUN for point in POINTS]
+            [
+                point.role in (Purpose.SETPOINT, Purpose.VERSION) or point.name == RUN
+                for point in POINTS
+            ]
         )
 
     def step(self, is_forced: Array, forced: Array) -> Array:

@@ -8,9 +8,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from loopwarden.core.tables import Array, Transport
+from loopwarden.base.arrays import Array
+from loopwarden.capture.headers import ACK, PSH, SYN
+from loopwarden.core.tables import Transport
 from loopwarden.simulator.traffic import Datagrams, Exchanges, Link, octets
-from loopwarden.wire.headers import ACK, PSH, SYN
 
 _FILE_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
 _REPLY_DELAY, _HANDSHAKE_STEP = 0.002, 0.0003
@@ -41,6 +42,8 @@ _CONSTANTS = {
 
 
 class Recorder:
+    """Writes simulated traffic to a pcap file."""
+
     def __init__(self, file: BinaryIO, epoch: int, random: np.random.Generator) -> None:
         self._file, self._epoch, self._random = file, epoch, random
         self._sequences: dict[Link, Array] = {}  # The client's next and the server's.

@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.tables import Array
-from loopwarden.core.vocabulary import ENIP_PORT, IO_PORT
+from loopwarden.base.arrays import Array
+from loopwarden.protocols.enip import codes
+from loopwarden.protocols.enip.codes import ENIP_PORT, IO_PORT
 from loopwarden.simulator.enip import connect, tag_name, wire_type
 from loopwarden.simulator.points import (
     COLUMN,
     POINTS,
     Point,
-    Role,
+    Purpose,
     controller,
     device_entry,
     is_wired,
@@ -26,7 +27,6 @@ from loopwarden.simulator.points import (
 )
 from loopwarden.simulator.scenario import PROCESS_ATTACKS, Attack
 from loopwarden.simulator.traffic import Datagrams, Exchanges, Link, octets, rows
-from loopwarden.wire import implicit, services
 
 _RATE = 2
 _BRIDGE_DELAY = 0.0004
@@ -35,7 +35,7 @@ _FULL_COUNTS = {"uint16": 50_000, "int16": 30_000, "uint32": 10_000_000, "int32"
 _SPARE_SIZES, _PACKED_SHARE = (1, 2, 4, 8), 0.25
 _RUN_HEADER = b"\1\0\0\0"  # Outputs start with a word whose lowest bit is set in run mode.
 _COUNT_SIZE, _COUNT_START = 2, 1_000_000
-_ASSEMBLIES = bytes([0x20, services.ASSEMBLY, 0x24, 1, 0x2C, 100, 0x2C, 101])
+_ASSEMBLIES = bytes([0x20, codes.ASSEMBLY, 0x24, 1, 0x2C, 100, 0x2C, 101])
 
 
 class Channel(NamedTuple):
@@ -80,6 +80,8 @@ class Assembly(NamedTuple):
 
 
 class Rack(NamedTuple):
+    """The remote I/O of one stage."""
+
     stage: int
     outputs: Assembly
     inputs: Assembly
@@ -87,7 +89,7 @@ class Rack(NamedTuple):
     @classmethod
     def drawn(cls, stage: int, random: np.random.Generator) -> "Rack":
         points = [point for point in POINTS if point.stage == stage and is_wired(point)]
-        switches = [point for point in points if point.role == Role.SWITCH]
+        switches = [point for point in points if point.role == Purpose.SWITCH]
         bits = list(zip(switches, random.permutation(8).tolist(), strict=False))
         commands = [
             Channel(point.name, point, "bool", len(_RUN_HEADER), bit) for point, bit in bits
@@ -104,7 +106,7 @@ class Rack(NamedTuple):
 
 
 def _analogue(point: Point, random: np.random.Generator) -> Channel:
-    if point.role == Role.TOTAL:
+    if point.role == Purpose.TOTAL:
         return Channel(point.name, point, point.type)
     # A signed channel reads the deviation from the working point, where there is one.
     types = ["float32", "float32", "uint16", "uint32", *["int16", "int32"] * (point.start > 0)]
@@ -120,14 +122,14 @@ def _laid_out(
     groups: Sequence[Sequence[Channel]], random: np.random.Generator
 ) -> tuple[bytes, list[Channel]]:
     """The groups in any order, some with constants between. Those of a group share their place."""
-    is_packed, blank = random.random() < _PACKED_SHARE, b""
+    is_compressed, blank = random.random() < _PACKED_SHARE, b""
     channels: list[Channel] = []
     for number in random.permutation(len(groups)):
         if random.random() < 1 / 3:
             spare = random.choice(_SPARE_SIZES)
             blank += random.bytes(spare) if random.random() < 1 / 2 else bytes(spare)
         size = np.dtype(groups[number][0].type).itemsize
-        blank += bytes(0 if is_packed else -len(blank) % size)
+        blank += bytes(0 if is_compressed else -len(blank) % size)
         channels += (channel._replace(at=len(blank)) for channel in groups[number])
         blank += bytes(size)
     return blank, channels
@@ -167,8 +169,8 @@ class Ring:
 
 
 def _framed(payloads: Array, connection: int, numbers: Array) -> Array:
-    address = struct.pack("<HHHI", 2, implicit.SEQUENCED_ADDRESS, 8, connection)
-    data = struct.pack("<HH", implicit.CONNECTED_DATA, _COUNT_SIZE + payloads.shape[1])
+    address = struct.pack("<HHHI", 2, codes.SEQUENCED_ADDRESS, 8, connection)
+    data = struct.pack("<HH", codes.CONNECTED_DATA, _COUNT_SIZE + payloads.shape[1])
     first = rows(address, times=len(numbers)), octets(numbers, "<u4")
     return np.hstack([*first, rows(data, times=len(numbers)), octets(numbers, "<u2"), payloads])
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.simulator.points import COLUMN, HMI, POINTS, RUN, STAGES, controller
 from loopwarden.simulator.process import Tampering
 
@@ -26,6 +26,8 @@ _BURST_RATE, _FIDDLING_RATES, _CHATTER_RATES = 25, (2, 5), (2, 7)
 
 
 class Write(NamedTuple):
+    """A value that a client writes at some time."""
+
     time: float  # Seconds from the start, as everywhere here.
     client: str
     point: str
@@ -33,6 +35,8 @@ class Write(NamedTuple):
 
 
 class Attack(NamedTuple):
+    """One attack of a scenario."""
+
     name: str
     start: int
     end: int
@@ -44,6 +48,8 @@ class Attack(NamedTuple):
 
 @dataclass
 class Scenario:
+    """All that people do to the plant in one run."""
+
     seconds: int
     writes: list[Write] = field(default_factory=list)
     attacks: list[Attack] = field(default_factory=list)

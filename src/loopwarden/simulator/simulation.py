@@ -7,16 +7,16 @@ from typing import Literal
 
 import numpy as np
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import PathName, replacing
-from loopwarden.core.progress import Progress, unseen
-from loopwarden.core.tables import SECOND, Array
-from loopwarden.core.times import iso_seconds
+from loopwarden.base.arrays import Array
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import PathName, replacing
+from loopwarden.base.progress import Progress, unseen
+from loopwarden.base.times import SECOND, iso_seconds
 from loopwarden.simulator import process, ring
 from loopwarden.simulator.dialogues import exchanges
-from loopwarden.simulator.enip import Enip
-from loopwarden.simulator.modbus import Modbus
-from loopwarden.simulator.points import COLUMN, POINTS, STAGES, Role, site_file
+from loopwarden.simulator.enip import EnipDialect
+from loopwarden.simulator.modbus import ModbusDialect
+from loopwarden.simulator.points import COLUMN, POINTS, STAGES, Purpose, site_file
 from loopwarden.simulator.recorder import Recorder
 from loopwarden.simulator.scenario import ATTACKS, HOUR, PROCESS_ATTACKS, Attack, Scenario, plan
 
@@ -27,6 +27,8 @@ _DAY = 24 * HOUR
 
 @dataclass(frozen=True)
 class Simulation:
+    """The result of `simulate`: its files, and the attacks in them."""
+
     normal: Path  # Beside each capture lies a historian export of the same name.
     today: Path
     site: Path
@@ -118,7 +120,10 @@ def _record(
         scenario.redundant_sensor,
     )
     with replacing(capture) as file:
-        recorder, dialect = Recorder(file, epoch, random), Enip() if racks else Modbus()
+        recorder, dialect = (
+            Recorder(file, epoch, random),
+            EnipDialect() if racks else ModbusDialect(),
+        )
         io = ring.Ring(racks, scenario.attacks, random)
         for start in range(0, scenario.seconds, HOUR):
             span = start, min(start + HOUR, scenario.seconds)
@@ -137,7 +142,7 @@ def _export(history: Array, epoch: int, path: Path) -> None:
     columns = [
         pl.Series(point.name, values).cast(pl.Float32 if point.type == "float32" else pl.Int64)
         for point, values in zip(POINTS, history.T, strict=True)
-        if point.role not in (Role.HEARTBEAT, Role.VERSION)
+        if point.role not in (Purpose.HEARTBEAT, Purpose.VERSION)
     ]
     with replacing(path) as file:
         pl.DataFrame([times, *columns]).write_csv(file, datetime_format="%Y-%m-%dT%H:%M:%SZ")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 
 
 class Link(NamedTuple):
@@ -34,6 +34,8 @@ class Exchanges(NamedTuple):
 
 
 class Datagrams(NamedTuple):
+    """Some datagrams of one size between two hosts."""
+
     source: str
     destination: str
     port: int  # At both ends.

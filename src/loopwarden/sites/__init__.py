@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 
 if not (find_spec("distributed") and find_spec("cryptography")):
     raise InputError("many sites need Dask: install Loopwarden with its extra, `.[sites]`")

@@ -11,9 +11,9 @@ import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import PathName
-from loopwarden.core.loopback import is_loopback
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import PathName
+from loopwarden.base.loopback import is_loopback
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 30, 120
 _LOCAL_SETTINGS = {

@@ -6,15 +6,15 @@ from typing import cast
 
 from distributed import Client, Future, KilledWorker, as_completed
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import PathName
-from loopwarden.core.progress import Progress, unseen
-from loopwarden.core.snapshots import fingerprint
-from loopwarden.core.text import counted
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import PathName
+from loopwarden.base.progress import Progress, unseen
+from loopwarden.base.snapshots import fingerprint
+from loopwarden.base.text import counted
 from loopwarden.sites.cluster import Tls, local_workers, remote_workers
 from loopwarden.sites.listing import Entry, read_listing
 from loopwarden.sites.results import Fleet
-from loopwarden.sites.task import Outcome, judge_site, stem_of
+from loopwarden.sites.task import SiteOutcome, judge_site, stem_of
 
 
 def detect_sites(
@@ -59,7 +59,7 @@ def detect_sites(
 
 def _gathered(
     client: Client, entries: list[Entry], folder: Path, progress: Progress
-) -> list[Outcome]:
+) -> list[SiteOutcome]:
     advance = progress("Judging sites", len(entries))
     futures = client.map(judge_site, entries, folder=folder, code=fingerprint(), pure=False)
     names = {future.key: entry.name for future, entry in zip(futures, entries, strict=True)}
@@ -73,13 +73,13 @@ def _gathered(
     return [outcomes[entry.name] for entry in entries]
 
 
-def _outcome(future: "Future[Outcome]", name: str) -> Outcome:
+def _outcome(future: "Future[SiteOutcome]", name: str) -> SiteOutcome:
     try:
-        return cast(Outcome, future.result())
+        return cast(SiteOutcome, future.result())
     except KilledWorker:
-        return Outcome(name, "each worker that took it up died; they may lack the memory")
+        return SiteOutcome(name, "each worker that took it up died; they may lack the memory")
     except Exception as error:  # Whatever befalls one site must not cost the others' results.
-        return Outcome(name, f"its task failed with {error!r}")
+        return SiteOutcome(name, f"its task failed with {error!r}")
 
 
 def _remove_checkpoints(entries: list[Entry], folder: Path) -> None:

@@ -6,13 +6,16 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from loopwarden.core.site import Name, Record, read_toml
+from loopwarden.base.records import Record, read_toml
+from loopwarden.core.declarations import Name
 
 MAX_SITES = 10_000  # Ten times a large utility. All their incidents are held in memory.
 MAX_FILE_BYTES = 8 << 20
 
 
 class Entry(Record):
+    """One site of the list."""
+
     name: Name
     model: Path
     inputs: Annotated[

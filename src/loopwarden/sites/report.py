@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from loopwarden.core.files import PathName
+from loopwarden.base.files import PathName
 from loopwarden.core.incidents import Incident
 from loopwarden.report import charts
 from loopwarden.report.detection import MAX_LISTED
 from loopwarden.report.page import write_page
 from loopwarden.sites.results import Fleet
-from loopwarden.sites.task import Outcome
+from loopwarden.sites.task import SiteOutcome
 
 
 def write_sites_report(fleet: Fleet, output: PathName) -> None:
@@ -33,6 +33,6 @@ def write_sites_report(fleet: Fleet, output: PathName) -> None:
     )
 
 
-def _urgency(site: Outcome) -> tuple[bool, int, int]:
+def _urgency(site: SiteOutcome) -> tuple[bool, int, int]:
     """A site that nobody has looked at comes first."""
     return site.reading is not None, -(site.severity or 0), -len(site.incidents)

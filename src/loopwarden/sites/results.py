@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from loopwarden.base.text import counted
 from loopwarden.core.incidents import Incident
-from loopwarden.core.text import counted
-from loopwarden.sites.task import Outcome
+from loopwarden.sites.task import SiteOutcome
 
 if TYPE_CHECKING:
     import polars as pl
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Fleet:
-    sites: list[Outcome]  # In the order of the list.
+    """The result of `detect_sites`."""
+
+    sites: list[SiteOutcome]  # In the order of the list.
 
     @property
     def incidents(self) -> list[tuple[str, Incident]]:
@@ -22,7 +24,7 @@ class Fleet:
         return sorted(named, key=lambda pair: pair[1].start)
 
     @property
-    def failed(self) -> list[Outcome]:
+    def failed(self) -> list[SiteOutcome]:
         return [site for site in self.sites if site.reading is None]
 
     @property
@@ -42,6 +44,6 @@ class Fleet:
         return [{"site": name} | incident.record() for name, incident in self.incidents]
 
     def incidents_frame(self) -> "pl.DataFrame":
-        from loopwarden.engine.frames import INCIDENTS, frame_of
+        from loopwarden.pipeline.frames import INCIDENTS, frame_of
 
         return frame_of(self.records(), {"site": str, **INCIDENTS})

@@ -4,19 +4,19 @@ import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import list_files
-from loopwarden.core.incidents import Incident, Severity, Span
-from loopwarden.core.snapshots import fingerprint
-from loopwarden.engine.checkpoints import Checkpoint
-from loopwarden.engine.detection import detect
-from loopwarden.engine.model import load_model
-from loopwarden.engine.reading import Reading
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import list_files
+from loopwarden.base.snapshots import fingerprint
+from loopwarden.core.incidents import Incident, Interval, Severity
+from loopwarden.model.file import load_model
+from loopwarden.pipeline.checkpoints import Checkpoint
+from loopwarden.pipeline.detection import detect
+from loopwarden.pipeline.reading import Reading
 from loopwarden.sites.listing import Entry
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SiteOutcome:
     """What `detect` found at one site. Without a `reading`, `verdict` says why it could not run."""
 
     name: str
@@ -25,7 +25,7 @@ class Outcome:
     incidents: list[Incident] = field(default_factory=list)
     excused: list[Incident] = field(default_factory=list)
     reading: Reading | None = None
-    laps: list[Span] = field(default_factory=list)
+    laps: list[Interval] = field(default_factory=list)
 
     @property
     def severity(self) -> Severity | None:
@@ -37,26 +37,26 @@ def stem_of(entry: Entry) -> str:
     return hashlib.sha256(entry.name.encode()).hexdigest()[:24]
 
 
-def judge_site(entry: Entry, folder: Path, code: str) -> Outcome:
+def judge_site(entry: Entry, folder: Path, code: str) -> SiteOutcome:
     """Go on from whatever an earlier attempt left in `folder`. `code` is the caller's release."""
     if code != fingerprint():
-        return Outcome(entry.name, "its worker has another release of Loopwarden or NumPy")
+        return SiteOutcome(entry.name, "its worker has another release of Loopwarden or NumPy")
     try:
         return _judged(entry, folder / stem_of(entry))
     except InputError as error:
-        return Outcome(entry.name, str(error))
+        return SiteOutcome(entry.name, str(error))
     except OSError as error:
-        return Outcome(entry.name, f"{error.filename}: {error.strerror}")
+        return SiteOutcome(entry.name, f"{error.filename}: {error.strerror}")
 
 
-def _judged(entry: Entry, stem: Path) -> Outcome:
+def _judged(entry: Entry, stem: Path) -> SiteOutcome:
     files = list_files([*entry.inputs, *filter(None, [entry.site_file])])
     finished = Checkpoint(stem.with_suffix(".result"), load_model(entry.model), files)
-    outcome: Outcome | None = finished.load()
+    outcome: SiteOutcome | None = finished.load()
     if outcome is None:
         place = stem.with_suffix(".place")
         found = detect(entry.model, entry.inputs, site=entry.site_file, checkpoint=place)
-        outcome = Outcome(
+        outcome = SiteOutcome(
             entry.name,
             found.verdict,
             found.coverage,

@@ -1,13 +1,18 @@
-"""What each tag did in each window: the process features of Reis et al., section 2.3."""
+"""What each tag did in each window: the process features of Reis et al., section 2.3.
+
+A cell is one tag in one window. Samples are added to their tag's track as they come, and closing a
+window turns every track into a cell, whether or not it had samples.
+"""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
+from loopwarden.base.arrays import Array, Row
+from loopwarden.base.jit import stream_kernel
 from loopwarden.core.plant import Tag
-from loopwarden.core.tables import Access, Array, Row
+from loopwarden.core.tables import Access
 
 TREND_WINDOWS = 8  # The memory of the recent mean: a jump stays visible for about as long.
 _MOST = 0xFFFF
@@ -52,6 +57,8 @@ _TRACK = np.dtype(
 
 
 class CellMaker:
+    """Sums up the samples of each window in a cell for each tag."""
+
     def __init__(self, tags: Sequence[Tag], window: int) -> None:
         self._tracks = np.zeros(len(tags), _TRACK)
         self._tracks["source"] = [Access.READ if tag.polled else Access.WRITE for tag in tags]

@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.tables import NONE, SECOND, Array, Row
+from loopwarden.base.arrays import NONE, Array, Row
+from loopwarden.base.jit import stream_kernel
+from loopwarden.base.times import SECOND
 
 # A shorter pause of all traffic is judged, as a silence. A longer one is a gap in the recording.
 _GAP_SECONDS, _GAP_WINDOWS = 60, 10
 # Where values are stored on change, pauses are normal, and a gap is several times the longest.
 _GAP_PAUSES, _MOST_GAP_WINDOWS = 3, 100_000
-# Mirror ports and merged captures reorder packets by far less than this.
+# Translation ports and merged captures reorder packets by far less than this.
 _DISORDER_SECONDS, _DISORDER_WINDOWS = 10, 1
 _LISTED_JUMPS = 100
 
@@ -41,20 +42,26 @@ _STATE = np.dtype(
 )
 
 
-class Jump(NamedTuple):
+class ClockJump(NamedTuple):
+    """A gap in the data, or a step back of its clock."""
+
     before: int
     after: int
 
 
 @dataclass(frozen=True)
 class ClockReport:
+    """What was odd about the times of an input."""
+
     late: int  # Records that were judged in a later window than their own.
     strays: int
     jump_count: int
-    jumps: list[Jump]  # The first ones of a hundred, and the latest.
+    jumps: list[ClockJump]  # The first ones of a hundred, and the latest.
 
 
 class Clock:
+    """Stamps each record with a trusted time, its window and its lap."""
+
     def __init__(self, window: int, longest_pause: int = 0, lead: int = 0) -> None:
         self._window = window
         quiet = min(_GAP_PAUSES * longest_pause, _MOST_GAP_WINDOWS * window)
@@ -76,7 +83,7 @@ class Clock:
 
     def report(self) -> ClockReport:
         state = self._state[0]
-        jumps = [Jump(*jump) for jump in self._jumps[: state["jumps"]].tolist()]
+        jumps = [ClockJump(*jump) for jump in self._jumps[: state["jumps"]].tolist()]
         return ClockReport(int(state["late"]), int(state["strays"]), int(state["jumps"]), jumps)
 
 

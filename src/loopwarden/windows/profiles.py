@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
+from loopwarden.base.arrays import Array, Row
+from loopwarden.base.jit import stream_kernel
 from loopwarden.core.plant import PROFILE, Kind, Tag
-from loopwarden.core.tables import Array, Row
 
 _LARGEST_STATE = 8  # Modes and positions are numbered from 0.
 _COUNTER_STEPS = 8  # Fewer steps in one direction may be chance.
@@ -16,6 +16,8 @@ _LATEST = np.dtype([("value", "f8"), ("window", "i8"), ("is_known", "?")], align
 
 
 class Profiler:
+    """Sums up each tag's cells over all of training."""
+
     def __init__(self, tags: Sequence[Tag], earlier: Array | None = None) -> None:
         """`earlier` has the profiles of the first tags, from other periods."""
         self.windows = 0

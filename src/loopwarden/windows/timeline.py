@@ -1,19 +1,21 @@
 """Turns batches into blocks: records with trusted times, and the windows that they close.
 
+A record is a packet, or a row of an export. A window closes when a record of a later one arrives.
 If the last record of a batch has a doubtful time, it waits for the next batch, because the clock
-needs to see one record ahead. Nothing else depends on where batches are cut.
+needs to see one record ahead. Nothing else depends on where one batch ends and the next begins.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.times import SECOND
 from loopwarden.core.plant import Plant
 from loopwarden.core.rows import Rows
-from loopwarden.core.tables import NONE, SECOND, Array, Batch
-from loopwarden.fields.values import Layout
+from loopwarden.core.tables import Batch
+from loopwarden.tags.values import TagMap
 from loopwarden.windows.cells import CellMaker
 from loopwarden.windows.clock import STAMP, Clock
 from loopwarden.windows.traffic import TrafficCounter
@@ -42,7 +44,7 @@ class Block:
     """Some records, and some closed windows. The last records lie in a window that is open."""
 
     batch: Batch
-    layout: Layout
+    tag_map: TagMap
     samples: Array
     stamps: Array  # One for each packet or row.
     devices: Array  # For each packet, the device that is its server, or NONE.
@@ -53,8 +55,10 @@ class Block:
 
 
 class Timeline:
-    def __init__(self, plant: Plant, layout: Layout | None = None) -> None:
-        self._layout = layout or Layout(plant.tags if plant.devices else (), plant.hosts)
+    """Takes batches or rows as they come, and gives the blocks that detectors read."""
+
+    def __init__(self, plant: Plant, tag_map: TagMap | None = None) -> None:
+        self._tag_map = tag_map or TagMap(plant.tags if plant.has_traffic else (), plant.hosts)
         pause = round(plant.description.longest_pause_seconds * SECOND)
         self.clock = Clock(plant.window, pause, plant.lead)
         self._plant = plant
@@ -79,8 +83,8 @@ class Timeline:
         if self.clock.expects(last):
             stamps = np.concatenate([stamps, self.clock.stamp(times[-1:], last)])
         if len(stamps):
-            yield from self._advance(_part(batch, 0, len(stamps)), stamps)
-        self._held = _part(batch, len(stamps), len(times))
+            yield from self._advance(batch.part(0, len(stamps)), stamps)
+        self._held = batch.part(len(stamps), len(times))
 
     def finish(self) -> Iterator[Block]:
         if self._held is not None:
@@ -96,14 +100,14 @@ class Timeline:
         while done < len(stamps) or self._open < last:
             end = min(last, self._open + self._most_windows)
             upto = int(np.searchsorted(numbers, end, side="right"))
-            yield self._block(_part(batch, done, upto), stamps[done:upto], known, end)
+            yield self._block(batch.part(done, upto), stamps[done:upto], known, end)
             done, self._open = upto, end
 
     def _block(self, records: Records, stamps: Array, known: Array, end: int) -> Block:
         if isinstance(records, Rows):
             batch, samples = Batch.empty(), records.samples
         else:
-            batch, samples = records, self._layout.samples(records)
+            batch, samples = records, self._tag_map.samples(records)
         devices = self._plant.device_table.find(batch.packets["server"])
         starts, latest = self._starts(known, np.arange(self._open, end + 1))
         cells = self._cells.advance(samples, stamps, self._open, latest[:-1])
@@ -112,7 +116,7 @@ class Timeline:
         )
         horizon = int(starts["lap"][-1]), int(starts["time"][-1])
         return Block(
-            batch, self._layout, samples, stamps, devices, starts[:-1], cells, traffic, horizon
+            batch, self._tag_map, samples, stamps, devices, starts[:-1], cells, traffic, horizon
         )
 
     def _starts(self, known: Array, numbers: Array) -> tuple[Array, Array]:
@@ -129,24 +133,3 @@ class Timeline:
 
 def _times(batch: Records) -> Array:
     return batch.times if isinstance(batch, Rows) else batch.packets["time"]
-
-
-def _part(batch: Records, first: int, end: int) -> Records:
-    """The records from `first` up to `end`, with what they held."""
-    if isinstance(batch, Rows):
-        return batch.part(first, end)
-
-    def rows_of(table: Array) -> Array:
-        rows = table[bisect_left(table["packet"], first) : bisect_left(table["packet"], end)]
-        if first:
-            rows = rows.copy()
-            rows["packet"] -= first
-        return rows
-
-    return Batch(
-        batch.packets[first:end],
-        rows_of(batch.messages),
-        rows_of(batch.spans),
-        batch.words,
-        batch.first_frame + first,
-    )

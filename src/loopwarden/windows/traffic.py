@@ -4,11 +4,14 @@ from enum import IntEnum
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.tables import NONE, Action, Array, Direction, Row
+from loopwarden.base.arrays import NONE, Array, Row
+from loopwarden.base.jit import stream_kernel
+from loopwarden.core.tables import Action, Role
 
 
 class Count(IntEnum):
+    """What is counted of each device in a window."""
+
     PACKETS = 0  # Of any protocol, sent to the device.
     BYTES = 1
     CONNECTIONS = 2
@@ -35,6 +38,8 @@ TRAFFIC = np.dtype(
 
 
 class TrafficCounter:
+    """Counts each device's packets and messages, window by window."""
+
     def __init__(self, devices: int) -> None:
         self._open = np.zeros(devices, TRAFFIC)
 
@@ -85,7 +90,9 @@ def _count_message(cell: Row, message: Row, client: int) -> None:
     counts = cell["counts"]
     counts[Count.MALFORMED.value] += message["malformed"]
     services, action = message["services"], message["action"]
-    if message["direction"] == Direction.REPLY:
+    if action == Action.IO:
+        return
+    if message["role"] != Role.REQUEST:
         counts[Count.REPLIES.value] += not message["inner"]
         if message["exception"] != NONE:
             counts[Count.EXCEPTIONS.value] += services
@@ -97,5 +104,5 @@ def _count_message(cell: Row, message: Row, client: int) -> None:
         counts[Count.WRITES.value] += services
         counts[Count.ADDRESSES_WRITTEN.value] += message["count"]
         cell["writer"] = client
-    elif action != Action.BUNDLE and action != Action.IO:
+    elif action != Action.BUNDLE:
         counts[Count.OTHER_REQUESTS.value] += services

@@ -9,10 +9,10 @@ from loopwarden.assess.coverage.injection import Forgery, Reel, forge
 from loopwarden.assess.coverage.measurement import Bench
 from loopwarden.assess.coverage.recording import record
 from loopwarden.assess.coverage.trials import LEAD_IN, TRIAL, draw, room_in
-from loopwarden.core.progress import unseen
-from loopwarden.core.tables import SECOND
+from loopwarden.base.progress import unseen
+from loopwarden.base.times import SECOND
 from loopwarden.detectors import PROCESS_DETECTORS
-from loopwarden.engine.detection import prepare
+from loopwarden.pipeline.detection import prepare
 from loopwarden.windows.cells import CELL
 from tests.tanks import export, falsified, tank
 

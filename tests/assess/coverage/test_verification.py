@@ -9,7 +9,7 @@ from loopwarden.assess.coverage.setpoints import at_each_setpoint
 from loopwarden.assess.coverage.verification import TagVerifier
 from loopwarden.detectors.observer.dynamics import dynamics_of
 from loopwarden.detectors.observer.loops import actuators
-from loopwarden.engine.model import load_model
+from loopwarden.model.file import load_model
 from tests.tanks import export, tank
 
 DURATION = 500
@@ -70,4 +70,4 @@ def test_every_switching_in_training_can_start_a_freeze(simulation):
     for loop in dynamics_of(load_model(simulation[1]).states["observer"]):
         for bit in range(len(actuators(loop.loop))):
             *_, flow = switchings_of(loop, bit)
-            assert flow.sum() * loop.time.sum() == pytest.approx(loop.habits["switchings"][bit])
+            assert flow.sum() * loop.time.sum() == pytest.approx(loop.statistics["switchings"][bit])

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov import read_events, simulate, write_events
 from tests.markov.models import paper
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov import (
     Jump,
     Model,

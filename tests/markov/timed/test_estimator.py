@@ -4,7 +4,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov import Estimator, Events, ImpossibleEventError, Jump, Model, simulate
 from tests.markov.models import heartbeat, model_of, paper, random_model
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov import Estimator, Events, Rule, simulate, verify
 from tests.markov.checks import assert_nulls_have_reasons
 from tests.markov.models import heartbeat, model_of, paper

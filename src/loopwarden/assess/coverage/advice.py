@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from loopwarden.assess.coverage.attacks import range_of
+from loopwarden.base.text import counted, duration, listed
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.core.text import counted, duration, listed
 
 BLIND_BELOW, COVERED_FROM = 0.5, 0.9
 _ACCURACY, _NOISE = 0.005, 0.02  # Of a reading's size, and of its range.
@@ -17,6 +17,8 @@ _FEW_READINGS = 20  # In the mean duration of an attack.
 
 
 class Verdict(StrEnum):
+    """How well the detectors cover one attack on one tag."""
+
     BLIND = "blind"
     DOUBTFUL = "doubtful"  # Caught by injection, but not by the loop's model in closed loop.
     PARTIAL = "partial"
@@ -24,6 +26,8 @@ class Verdict(StrEnum):
 
 
 class Advice(NamedTuple):
+    """Why an attack is missed, and what would catch it."""
+
     reason: str
     remedy: str
 

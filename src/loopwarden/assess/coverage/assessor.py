@@ -12,14 +12,14 @@ from loopwarden.assess.coverage.measurement import Bench
 from loopwarden.assess.coverage.recording import Recording
 from loopwarden.assess.coverage.results import Pair
 from loopwarden.assess.coverage.verification import TagVerifier, Verified
+from loopwarden.base.arrays import Array
 from loopwarden.core.plant import Kind
-from loopwarden.core.tables import Array
 from loopwarden.detectors import PROCESS_DETECTORS, one_class
 from loopwarden.detectors.observer.dynamics import Dynamics
 from loopwarden.detectors.observer.loops import MEASUREMENT, actuators, stop_tags
-from loopwarden.engine.model import Model
 from loopwarden.markov.figures import Figure, Undefined
 from loopwarden.markov.timed.threshold import proportion
+from loopwarden.model.contents import Model
 
 _CYCLES = 3
 _WINDOWS_WITHOUT_LOOPS = 100
@@ -28,12 +28,16 @@ _NEVER = Undefined("it is never caught")
 
 @dataclass(frozen=True)
 class Settings:
+    """How long the attacks last, how many are tried, and the seed that places them."""
+
     duration: float | None  # In windows.
     trials: int
     seed: int
 
 
 class Assessor:
+    """Finds out which attacks on one tag would be caught."""
+
     def __init__(self, model: Model, loops: list[Dynamics], tag: int, settings: Settings) -> None:
         self._plant, self._tag, self._settings = model.plant, tag, settings
         self._seconds = model.plant.description.window_seconds
@@ -45,6 +49,7 @@ class Assessor:
         focuses = {
             name: detector.focus(model.plant, model.states[name], tag)
             for name, detector in PROCESS_DETECTORS.items()
+            if name in model.states
         }
         self._focuses = {name: focus for name, focus in focuses.items() if len(focus.tags)}
         self.tags = {int(each) for focus in focuses.values() for each in focus.tags}

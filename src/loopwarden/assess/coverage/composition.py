@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import coo_array
 
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 from loopwarden.detectors.observer.dynamics import Dynamics
 from loopwarden.markov.chains import Chain
 
@@ -13,6 +13,8 @@ Place = tuple[Array | int, ...]  # An index for each part of a state.
 
 
 class Composition(NamedTuple):
+    """A loop and an attack on it as one chain, with the symbol that each state shows."""
+
     chain: Chain
     symbols: Array
     exposed: Array  # The part of `chain.start` that begins with an impossible label.

@@ -18,7 +18,7 @@ from loopwarden.assess.coverage.composition import (
     switchings_of,
 )
 from loopwarden.assess.coverage.setpoints import at_each_setpoint
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 from loopwarden.detectors.observer.dynamics import Dynamics
 from loopwarden.detectors.observer.loops import BANDS_IN_RANGE, value_at
 
@@ -52,7 +52,7 @@ def time_to_run_dry(loop: Dynamics, duration: float) -> float:
     The true value sinks as the reading gains on it. If it was never negative it is taken to stop at
     zero, as in an empty tank, and the reading then stalls on its way down until a time-out.
     """
-    if value_at(loop.loop, loop.habits["lowest"].min()) < 0:
+    if value_at(loop.loop, loop.statistics["lowest"].min()) < 0:
         return np.inf
     rising = int(loop.loop["sense"][0] < 0)  # The first actuator's position while the value rises.
     setting, phase, _, _, flow = switchings_of(loop, 0)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from loopwarden.assess.coverage.recording import Recording
-from loopwarden.core.tables import NONE
+from loopwarden.base.arrays import NONE
 from loopwarden.detectors.observer.dynamics import Dynamics
 from loopwarden.detectors.observer.loops import CELLS_PER_BAND, SYMBOLS, tags_of
-from loopwarden.detectors.observer.tracking import Reader, Tracker
+from loopwarden.detectors.observer.tracking import LoopReader, Tracker
 
 MOST_DISAGREEMENT = 0.15  # Between a verified probability and the observer's trials.
 _MOST_MISPLACED, _MOST_IMPOSSIBLE = 0.25, 0.01
@@ -17,7 +17,7 @@ def misfits(loop: Dynamics, recording: Recording) -> list[str]:
     loops = np.array([loop.loop])
     tags = tags_of(loops)
     block = recording.block(recording.cells_of(tags))
-    values, _ = Reader(recording.plant.only(tags), np.arange(len(tags))).read(block)
+    values, _ = LoopReader(recording.plant.only(tags), np.arange(len(tags))).read(block)
     (states,) = Tracker(loops, tags).follow(values)
     is_known = (states != NONE) & recording.is_unbroken
     if np.count_nonzero(is_known) < _LEAST_CYCLES * loop.cycle:

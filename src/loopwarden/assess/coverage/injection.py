@@ -6,12 +6,14 @@ import numpy as np
 
 from loopwarden.assess.coverage.attacks import Attack
 from loopwarden.assess.coverage.trials import LEAD_IN
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
+from loopwarden.base.jit import stream_kernel
 from loopwarden.windows.cells import TREND_WINDOWS
 
 
 class Forgery(NamedTuple):
+    """An attack of a certain size."""
+
     attack: Attack
     # The offset, the ramp's rise in a window, or the actuator's lowest and highest position.
     size: float | tuple[float, float]

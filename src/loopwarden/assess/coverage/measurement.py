@@ -14,9 +14,10 @@ from loopwarden.assess.coverage.attacks import OFFSET_SHARE, RAMP_SHARE, Attack,
 from loopwarden.assess.coverage.injection import Forgery, Reel, forge
 from loopwarden.assess.coverage.recording import Recording
 from loopwarden.assess.coverage.trials import LEAD_IN, LEAST_DURATIONS, draw, room_in
+from loopwarden.base.arrays import Array
+from loopwarden.base.text import duration as spelled
+from loopwarden.base.times import SECOND
 from loopwarden.core.plant import Kind
-from loopwarden.core.tables import SECOND, Array
-from loopwarden.core.text import duration as spelled
 from loopwarden.detectors import PROCESS_DETECTORS, observer
 from loopwarden.detectors.contract import Focus
 from loopwarden.markov.figures import Figure, Undefined
@@ -28,6 +29,8 @@ _REEL_CELLS = 1 << 18  # 10 MB at a time.
 
 
 class Measured(NamedTuple):
+    """How soon the detectors caught each trial of one attack."""
+
     # For each trial the windows of false data up to the first alarm, or infinity.
     delays: Array
     observer_delays: Array

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loopwarden.base.arrays import Array
+from loopwarden.base.progress import Progress
 from loopwarden.core.plant import Plant
-from loopwarden.core.progress import Progress
-from loopwarden.core.tables import Array
-from loopwarden.engine.feed import Feed
-from loopwarden.engine.reading import Reading
-from loopwarden.engine.source import Source
+from loopwarden.pipeline.inputs import Dataset
+from loopwarden.pipeline.intake import Feed
+from loopwarden.pipeline.reading import Reading
 from loopwarden.windows.cells import CELL
 from loopwarden.windows.clock import STAMP
 from loopwarden.windows.timeline import Block
@@ -17,6 +17,8 @@ from loopwarden.windows.timeline import Block
 
 @dataclass(frozen=True)
 class Recording:
+    """The normal windows of some tags, held in memory."""
+
     plant: Plant
     tags: Array
     windows: Array
@@ -39,12 +41,12 @@ class Recording:
         """For each window: it follows the one before, and lies outside maintenance."""
         times = self.windows["time"]
         mask: Array = np.diff(times, prepend=0) == self.plant.window
-        for start, end in self.plant.maintenance_spans:
+        for start, end in self.plant.maintenance_intervals:
             mask &= (times + self.plant.window <= start) | (end < times)
         return mask
 
 
-def record(plant: Plant, source: Source, tags: Array, most: int, progress: Progress) -> Recording:
+def record(plant: Plant, source: Dataset, tags: Array, most: int, progress: Progress) -> Recording:
     """The first `most` windows. The rest is read too, so that what is wrong with it is reported."""
     feed, kept = Feed(plant, source), 0
     windows, cells = np.empty(most, STAMP), np.empty((len(tags), most), CELL)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from loopwarden.assess.coverage.advice import Verdict
 from loopwarden.assess.coverage.attacks import Attack
-from loopwarden.core.text import counted, duration
-from loopwarden.engine.reading import Reading
+from loopwarden.base.text import counted, duration
 from loopwarden.markov.figures import Figure, Undefined, as_json
+from loopwarden.pipeline.reading import Reading
 
 if TYPE_CHECKING:
     import polars as pl
@@ -55,6 +55,8 @@ class Pair:
 
 @dataclass(frozen=True)
 class Coverage:
+    """The result of `coverage`: a verdict for each pair of a tag and an attack."""
+
     pairs: list[Pair]  # By tag, then by attack.
     reading: Reading
     seconds: float  # Of the input, that trials were drawn from.
@@ -99,6 +101,6 @@ class Coverage:
 
     def frame(self) -> "pl.DataFrame":
         from loopwarden.assess.frames import COVERAGE
-        from loopwarden.engine.frames import frame_of
+        from loopwarden.pipeline.frames import frame_of
 
         return frame_of(self.records(), COVERAGE)

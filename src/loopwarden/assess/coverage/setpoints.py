@@ -10,7 +10,7 @@ from collections import Counter
 import numpy as np
 
 from loopwarden.assess.coverage.composition import switchings_of
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 from loopwarden.detectors.observer.dynamics import Dynamics
 
 _SETPOINTS = 5
@@ -39,7 +39,7 @@ def at_each_setpoint(loop: Dynamics) -> list[tuple[Dynamics, float]]:
 
 def _is_driven(loop: Dynamics) -> Array:
     """By setting: it carries the value from band to band, and so up to a threshold."""
-    mask: Array = loop.habits["travel"][: loop.settings].max(axis=1) >= 1
+    mask: Array = loop.statistics["travel"][: loop.settings].max(axis=1) >= 1
     return mask
 
 

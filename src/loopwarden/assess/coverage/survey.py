@@ -13,17 +13,17 @@ from loopwarden.assess.coverage.assessor import Assessor, Settings
 from loopwarden.assess.coverage.fit import MOST_DISAGREEMENT, misfits
 from loopwarden.assess.coverage.recording import record
 from loopwarden.assess.coverage.results import Coverage, Pair
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import PathName
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import PathName
+from loopwarden.base.progress import Progress, unseen
+from loopwarden.base.text import duration as spelled
+from loopwarden.base.text import listed
 from loopwarden.core.plant import Plant
-from loopwarden.core.progress import Progress, unseen
-from loopwarden.core.text import duration as spelled
-from loopwarden.core.text import listed
 from loopwarden.detectors import observer
 from loopwarden.detectors.observer.dynamics import dynamics_of
 from loopwarden.detectors.observer.loops import MEASUREMENT
-from loopwarden.engine.detection import prepare
-from loopwarden.engine.source import Data, Options
+from loopwarden.pipeline.detection import prepare
+from loopwarden.pipeline.inputs import Data, Options
 
 MAX_TRIALS = 10_000  # They give a share to within 1%.
 MAX_DURATION_WINDOWS = 100_000  # More than a day by the second.
@@ -53,7 +53,8 @@ def coverage(
     if seed < 0:
         raise InputError("the seed must not be negative")
     loaded, source = prepare(model, inputs, site, options, progress)
-    plant, loops = loaded.plant, dynamics_of(loaded.states[observer.NAME])
+    plant, observed = loaded.plant, loaded.states.get(observer.NAME)
+    loops = dynamics_of(observed) if observed else []
     settings = Settings(_in_windows(duration, plant), trials, seed)
     waiting = [Assessor(loaded, loops, tag, settings) for tag in _chosen(tags, plant)]
     windows = max(_WINDOWS, math.ceil(_DURATIONS * max(each.duration for each in waiting)))
@@ -77,6 +78,7 @@ def coverage(
         waiting, windows = waiting[len(group) :], len(recording.windows)
 
     seconds, is_cut = windows * plant.description.window_seconds, recording.windows_read > windows
+    recording.reading.notes.extend(loaded.notes())
     result = Coverage(_marked(pairs, flaws), recording.reading, seconds, is_cut)
     if not any(pair.trials for pair in pairs):
         reason = next(iter(result.unmeasured), "the model ignores these tags")

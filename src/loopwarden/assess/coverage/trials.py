@@ -3,7 +3,7 @@
 import numpy as np
 
 from loopwarden.assess.coverage.attacks import Attack
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 from loopwarden.markov import Undefined
 
 # Detectors see this many true windows before each attack, which fills their short memories.

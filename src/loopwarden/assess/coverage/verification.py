@@ -11,7 +11,7 @@ from loopwarden.assess.coverage.attacks import Attack
 from loopwarden.assess.coverage.composition import Composition
 from loopwarden.assess.coverage.false_positions import Held, held_position, replayed_position
 from loopwarden.assess.coverage.false_readings import false_reading, time_to_run_dry
-from loopwarden.core.tables import NONE
+from loopwarden.base.arrays import NONE
 from loopwarden.detectors.observer.dynamics import Dynamics
 from loopwarden.detectors.observer.loops import MEASUREMENT, actuators, confirmation_windows
 from loopwarden.markov import Undefined
@@ -21,6 +21,8 @@ _WAITS = 256  # The points at which a range of waits is averaged.
 
 
 class Verified(NamedTuple):
+    """How likely and how soon one loop's observer detects an attack, by its Markov model."""
+
     probability: float
     delay: float  # If detected: the windows of false data, with the one that raises the alarm.
     loop: Dynamics
@@ -150,7 +152,9 @@ def _at_stop(loop: Dynamics, bit: int, among: float) -> _Unseen:
     """
     stops = loop.stop_rate * loop.share_on(bit) * loop.time.sum()
     length = 2 * loop.absence[1]
-    return _Unseen(stops / (stops + loop.habits["switchings"][bit] * among or 1), length, length)
+    return _Unseen(
+        stops / (stops + loop.statistics["switchings"][bit] * among or 1), length, length
+    )
 
 
 def _best(figures: Iterable[Verified]) -> Verified:

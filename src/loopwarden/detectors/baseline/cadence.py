@@ -9,21 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.keys import KeyTable, mix
+from loopwarden.base.arrays import NONE, Array, Row
+from loopwarden.base.jit import stream_kernel
+from loopwarden.base.keys import KeyTable, mix
+from loopwarden.base.times import SECOND
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import NONE, SECOND, Array, Direction, Row, Table
-from loopwarden.core.wiring import stream_key
+from loopwarden.core.tables import Action
+from loopwarden.protocols import registry
 from loopwarden.windows.timeline import Block
 
 _STRETCH, _STRETCH_DATAGRAMS = SECOND, 16  # A stretch has at least both.
-_ECHO = SECOND // 20  # Mirror ports and redundant networks deliver a copy sooner than this.
+_ECHO = SECOND // 20  # Translation ports and redundant networks deliver a copy sooner than this.
 _REMEMBERED = 16  # Datagrams of each stream.
 _SEQUENCE_SPACE = 1 << 32
 _ID_SLOTS = 1 << 14
 
 
 class Breach(IntEnum):
+    """The ways in which a datagram can break the order of its stream."""
+
     NONE = 0
     REPEAT = 1
     REVERSAL = 2
@@ -74,10 +78,14 @@ class _State(NamedTuple):
 
 
 class Cadence:
+    """Follows the I/O streams from block to block, for the learner and the scorer alike."""
+
     def __init__(self, plant: Plant, timeouts: Array) -> None:
         """After a pause as long as its timeout, a stream may start anew in any way."""
-        hosts, streams = plant.hosts, plant.description.wiring.streams
-        keys = [(hosts.key(each.producer), stream_key(each.path, hosts)) for each in streams]
+        hosts, streams = plant.hosts, plant.description.streams
+        keys = [
+            (hosts.key(each.producer), registry.area_of(each.location, hosts)) for each in streams
+        ]
         self._streams = KeyTable.of(np.array(keys, np.int64).reshape(-1, 2))
         self._window = plant.window
         self._state = _State(
@@ -95,15 +103,15 @@ class Cadence:
 
     def _datagrams(self, block: Block) -> Array:
         batch = block.batch
-        if not batch.packets["implicit"].any():
+        if not batch.packets["is_io"].any():
             return np.zeros(0, DATAGRAM)
-        is_io = batch.messages["direction"] == Direction.IO.value
+        is_io = batch.messages["action"] == Action.IO.value
         messages = batch.messages.take(np.flatnonzero(is_io))
         datagrams = np.zeros(len(messages), DATAGRAM)
         datagrams["packet"], datagrams["span"], datagrams["stream"] = messages["packet"], NONE, NONE
         datagrams["connection"] = messages["connection"]
         datagrams["sequence"] = messages["transaction"]
-        spans = np.flatnonzero(batch.spans["table"] == Table.IO.value)
+        spans = np.flatnonzero(registry.of_spaces("is_io")[batch.spans["space"]])
         packets = batch.spans["packet"][spans]
         rows = np.searchsorted(messages["packet"], packets)
         datagrams["span"][rows] = spans

@@ -4,24 +4,26 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.keys import ordinals
+from loopwarden.base.text import listed, number
 from loopwarden.core.hosts import mac_text
 from loopwarden.core.incidents import Explanation, Finding, Severity
-from loopwarden.core.keys import ordinals
-from loopwarden.core.paths import CLASS_AT, ROUTINE_CLASS, SYMBOL_CLASS
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import NONE, Access, Action, Array, Fault, Protocol, Table
-from loopwarden.core.text import listed
-from loopwarden.core.vocabulary import OPERATIONS, PROTOCOLS, service_name
-from loopwarden.detectors.baseline import phrases
-from loopwarden.detectors.baseline.habits import Columns, Habits, View
+from loopwarden.core.tables import Access, Action, Fault
+from loopwarden.core.vocabulary import OPERATIONS
+from loopwarden.detectors.baseline.allow_lists import AllowLists, Columns, View
 from loopwarden.detectors.baseline.reporter import Ledger, Reporter
+from loopwarden.protocols import registry
+from loopwarden.protocols.ports import service_name
+from loopwarden.tags.values import first_value
 from loopwarden.windows.timeline import Block
 
 # A client that is only newly set up polls fewer different things than this.
 _SCAN_PROBES = 20
 _PROBES_KEPT = 1 << 14
+_NAMED_TAGS = 8
 _PACKING = (1 << 17) + 1  # Odd, so that the keys of paths lose no bits when products wrap round.
-_ROUTINES_READ = 3  # An engineer who is merely online looks at fewer.
 
 _DANGERS = {
     Action.RESTART: "told {server} to restart its communications",
@@ -37,11 +39,6 @@ _INQUIRIES = {
     Action.LIST_TAGS: (Severity.HIGH, "made a tag listing of {server}"),
     Action.IDENTIFY: (Severity.MEDIUM, "asked {server} for its identity, as an identity scan does"),
 }
-# The same can be done by reading many instances of a class, with any service.
-_WALKS = {
-    Action.UPLOAD: (ROUTINE_CLASS, _ROUTINES_READ, "routines"),
-    Action.LIST_TAGS: (SYMBOL_CLASS, _SCAN_PROBES, "symbols"),
-}
 _ODDITIES = {
     Fault.NONE: "a malformed {protocol} message",
     Fault.WRONG_PROTOCOL: "something other than {protocol} on the {protocol} port",
@@ -51,14 +48,16 @@ _ODDITIES = {
 
 
 class Novelty:
-    def __init__(self, plant: Plant, habits: Habits, reporter: Reporter) -> None:
-        self._plant, self._habits, self._reporter = plant, habits, reporter
+    """Reports whatever is on none of the allow-lists."""
+
+    def __init__(self, plant: Plant, allowed: AllowLists, reporter: Reporter) -> None:
+        self._plant, self._allowed, self._reporter = plant, allowed, reporter
         self._probes: dict[str, Ledger] = {}
 
     def score(self, block: Block) -> Iterator[Finding]:
         view = View(block, self._plant)
         is_stranger = np.zeros(len(view.packets), bool)
-        is_stranger[view.industrial] = self._habits.pairs.find(*view.pairs()) == NONE
+        is_stranger[view.industrial] = self._allowed.pairs.find(*view.pairs()) == NONE
         yield from self._connections(view, is_stranger)
         yield from self._functions(view, is_stranger)
         yield from self._ranges(view, is_stranger)
@@ -101,9 +100,9 @@ class Novelty:
             yield from self._report(view, rows, kind, severity, 0, _always(view, rows, deed))
 
         # Without its SYN, which end of a flow is the server is only a guess.
-        is_known = self._habits.flows.find(*view.flows(reverse=True)) != NONE
+        is_known = self._allowed.flows.find(*view.flows(reverse=True)) != NONE
         is_known &= ~view.packets["opening"][view.other]
-        is_known |= self._habits.flows.find(*view.flows()) != NONE
+        is_known |= self._allowed.flows.find(*view.flows()) != NONE
         rows = view.other[~is_known]
         transports, ports = view.packets["transport"][rows], view.packets["server_port"][rows]
         yield from self._report(
@@ -118,7 +117,7 @@ class Novelty:
 
     def _functions(self, view: View, is_stranger: Array) -> Iterator[Finding]:
         requests = view.requests
-        is_new = self._habits.functions.find(*view.functions()) == NONE
+        is_new = self._allowed.functions.find(*view.functions()) == NONE
         # Training may have begun after a client connected.
         is_new &= (requests["action"] != Action.CONNECT.value) & (
             requests["action"] != Action.BUNDLE.value
@@ -146,8 +145,7 @@ class Novelty:
 
     def _new_functions(self, view: View, new: Array, severity: Severity) -> Iterator[Finding]:
         def deed(row: int, server: str) -> str:
-            protocol = view.packets["protocol"][new["packet"][row]]
-            request = phrases.request(new[row], protocol, server)
+            request = view.protocol_of(new["packet"][row]).describe_request(new[row], server)
             return f"sent {request}, which it never did in training"
 
         details = _packed(new["unit"], new["code"], new["subcode"])
@@ -176,42 +174,66 @@ class Novelty:
         return packets
 
     def _ranges(self, view: View, is_stranger: Array) -> Iterator[Finding]:
-        rows = self._habits.uncovered(view)
-        for action in _WALKS:
-            yield from self._walks(view, view.block.batch.spans[rows], action)
+        rows = self._allowed.uncovered(view)
         spans = view.block.batch.spans[rows]
-        probes = spans["area"], spans["table"], spans["address"]
+        if not len(spans):
+            return
+        yield from self._walks(view, spans[spans["access"] == Access.READ.value])
+        probes = spans["area"], spans["space"], spans["address"]
         yield from self._scans(view, spans["packet"], probes, "address ranges")
         is_write, of_stranger = spans["access"] == Access.WRITE, is_stranger[spans["packet"]]
         yield from self._spans(view, rows[~is_write & ~of_stranger], "new_range", Severity.MEDIUM)
         yield from self._spans(view, rows[is_write & ~of_stranger], "new_write", Severity.HIGH)
         yield from self._spans(view, rows[is_write & of_stranger], "rogue_write", Severity.CRITICAL)
 
-    def _walks(self, view: View, spans: Array, action: Action) -> Iterator[Finding]:
-        (severity, deed), (target, least, things) = _INQUIRIES[action], _WALKS[action]
-        spans = spans[(spans["path"] != NONE) & (spans["access"] == Access.READ.value)]
-        spans = spans[view.block.batch.words[spans["path"] + CLASS_AT] == target]
-        counts = self._tried(view, spans["packet"], (spans["area"],), things)
-        deed += f": it read {least} or more {things} that it never read in training"
-        return self._operations(view, spans["packet"][counts >= least], action, severity, deed)
+    def _walks(self, view: View, reads: Array) -> Iterator[Finding]:
+        """An inquiry can also be made by reading many things of one sort, with any request."""
+        for protocol in registry.protocols():
+            own = reads[view.packets["protocol"][reads["packet"]] == protocol.id]
+            for walk in protocol.walks:
+                spans = own[protocol.is_step(walk, view.block.batch, own)]
+                counts = self._tried(view, spans["packet"], (spans["area"],), walk.things)
+                severity, deed = _INQUIRIES[walk.action]
+                deed += (
+                    f": it read {walk.least} or more {walk.things} that it never read in training"
+                )
+                packets = spans["packet"][counts >= walk.least]
+                yield from self._operations(view, packets, walk.action, severity, deed)
 
     def _spans(self, view: View, rows: Array, kind: str, severity: Severity) -> Iterator[Finding]:
         spans = view.block.batch.spans[rows]
 
         def deed(row: int, server: str) -> Explanation:
             if spans[row]["access"] == Access.WRITE:
-                return phrases.write(self._plant, view.block, int(rows[row]), server)
-            where = phrases.addresses(view.block.batch, spans[row])
+                return self._write(view, int(rows[row]), server)
+            where = view.protocol_of(spans[row]["packet"]).describe_span(
+                view.block.batch, spans[row]
+            )
             return Explanation(f"read {where} of {server}, beyond what it read in training")
 
-        # Each write is a subject of its own. Reads are one for each Modbus table, and one for CIP.
+        # Each write is a subject of its own. Reads are one for each space and unit.
         is_write = spans["access"] == Access.WRITE
-        areas = spans["area"] * (is_write | (spans["table"] < Table.TAG))
-        details = _packed(areas, spans["table"], spans["address"] * is_write)
+        areas = spans["area"] * (is_write | ~registry.of_spaces("is_named")[spans["space"]])
+        details = _packed(areas, spans["space"], spans["address"] * is_write)
         return self._report(view, spans["packet"], kind, severity, details, deed)
 
+    def _write(self, view: View, row: int, server: str) -> Explanation:
+        batch, span = view.block.batch, view.block.batch.spans[row]
+        protocol, tags = view.protocol_of(span["packet"]), view.block.tag_map.tags_in(batch, row)
+        names = tuple(self._plant.tags[tag].name for tag in tags[:_NAMED_TAGS])
+        what = f"to {protocol.describe_span(batch, span)}"
+        if span["values"] != NONE and span["count"] == 1:
+            what = f"{number(first_value(batch, row))} {what}"
+        named = f" ({listed(names, most=3)})" if names else ""
+        if on_wire := protocol.name_in_span(batch, span):
+            plain = f"{self._plant.hosts.address(view.servers[span['packet']])}/{on_wire}"
+            names = names or (plain,)
+            named = "" if names[0].lower().startswith(plain.lower()) else named
+        sentence = f"wrote {what} of {server}{named}, where it never wrote in training"
+        return Explanation(sentence, names)
+
     def _values(self, view: View) -> Iterator[Finding]:
-        low, high, margin = self._habits.values[view.writes["tag"]].T
+        low, high, margin = self._allowed.values[view.writes["tag"]].T
         values = view.writes["value"]
         miss = np.where(np.isnan(values), np.inf, np.maximum(low - values, values - high))
         rows = np.flatnonzero(miss > margin)
@@ -230,7 +252,7 @@ class Novelty:
         )
 
     def _macs(self, view: View) -> Iterator[Finding]:
-        known = self._habits.macs
+        known = self._allowed.macs
         senders, macs = view.macs()
         rows = np.flatnonzero(known.find(senders, macs) == NONE)
         rows = rows[np.isin(senders[rows], known.keys[:, 0]) & (macs[rows] != NONE)]
@@ -250,7 +272,7 @@ class Novelty:
 
     def _oddities(self, view: View) -> Iterator[Finding]:
         rows, faults = view.odd
-        is_new = self._habits.oddities.find(*view.oddities()) == NONE
+        is_new = self._allowed.oddities.find(*view.oddities()) == NONE
         rows, faults = rows[is_new], faults[is_new]
 
         def deed(row: int, server: str) -> str:
@@ -284,8 +306,9 @@ class Novelty:
 
 def _always(view: View, packets: Array, deed: str) -> Callable[[int, str], str]:
     def told(row: int, server: str) -> str:
-        protocol = PROTOCOLS.get(Protocol(view.packets["protocol"][packets[row]]))
-        return deed.format(server=server, protocol=protocol)
+        has_protocol = view.is_industrial[packets[row]]
+        title = view.protocol_of(packets[row]).title if has_protocol else ""
+        return deed.format(server=server, protocol=title)
 
     return told
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.text import duration, listed
+from loopwarden.base.times import SECOND
 from loopwarden.core.incidents import Explanation, Finding, Severity
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import NONE, SECOND, Array
-from loopwarden.core.text import duration, listed
 from loopwarden.detectors.baseline.reporter import Reporter
 from loopwarden.detectors.contract import State
 from loopwarden.windows.timeline import Block
@@ -36,8 +37,13 @@ _BURSTS = (
     _Burst("write_burst", Severity.HIGH, Count.WRITES, 5, "writer", "got a burst of {:,} writes"),
     _Burst("exceptions", Severity.MEDIUM, Count.EXCEPTIONS, 5, "refused", "refused {:,} requests"),
 )
-_DEVICE = np.dtype(
-    [("peaks", "i8", len(Count)), ("answering", "i8"), ("longest_silence", "i8"), ("poller", "i8")]
+DEVICE_RATES = np.dtype(
+    [
+        ("peaks", [(count.name.lower(), "i8") for count in Count]),
+        ("answering", "i8"),
+        ("longest_silence", "i8"),
+        ("poller", "i8"),
+    ]
 )
 
 
@@ -56,8 +62,10 @@ class _Silences:
 
 
 class RatesLearner:
+    """Notes each device's busiest window and longest silence."""
+
     def __init__(self, plant: Plant, earlier: State | None) -> None:
-        self._devices = np.zeros(len(plant.devices), _DEVICE)
+        self._devices = np.zeros(len(plant.devices), DEVICE_RATES)
         if earlier:
             self._devices[: len(earlier["devices"])] = earlier["devices"]
         self._silences = _Silences(len(plant.devices))
@@ -69,7 +77,10 @@ class RatesLearner:
         devices, counts = self._devices, block.traffic["counts"]
         answered = counts[..., Count.REPLIES] > 0
         silences = self._silences.advance(block.traffic)
-        devices["peaks"] = np.maximum(devices["peaks"], counts.max(axis=0))
+        most = counts.max(axis=0)
+        for count in Count:
+            peaks = _peaks(devices, count)
+            peaks[:] = np.maximum(peaks, most[:, count])
         self._longest = np.maximum(self._longest, silences.max(axis=0))
         self._answering += answered.sum(axis=0)
         rows, polled = np.nonzero(answered & (counts[..., Count.PACKETS] > 0))
@@ -86,10 +97,16 @@ class RatesLearner:
 
 def peak(state: State, device: int, counter: Count) -> int:
     """The most that a device saw in one window of training."""
-    return int(state["devices"]["peaks"][device, counter])
+    return int(_peaks(state["devices"], counter)[device])
 
 
-class Rates:
+def _peaks(devices: Array, counter: Count) -> Array:
+    return devices["peaks"][counter.name.lower()]
+
+
+class RateScorer:
+    """Reports a device that is far busier than in training, or silent for far longer."""
+
     def __init__(self, plant: Plant, state: State, reporter: Reporter) -> None:
         self._plant, self._devices, self._reporter = plant, state["devices"], reporter
         self._keys = plant.device_table.keys[:, 0]
@@ -106,7 +123,7 @@ class Rates:
             yield from self._silence(block)
 
     def _bursts(self, block: Block, burst: _Burst) -> Iterator[Finding]:
-        peaks = self._devices["peaks"][:, burst.counter]
+        peaks = _peaks(self._devices, burst.counter)
         counts = block.traffic["counts"][..., burst.counter]
         rows, devices = np.nonzero(counts > _HEADROOM * peaks + burst.slack)
         cells, counts = block.traffic[rows, devices], counts[rows, devices]

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.keys import KeyTable
 from loopwarden.core.incidents import Explanation, Finding, Severity, quiet_time
-from loopwarden.core.keys import KeyTable
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import NONE, Array
 from loopwarden.detectors.episodes import episodes
 
 NAME = "baseline"
@@ -36,6 +36,8 @@ class Ledger:
 
 
 class Reporter:
+    """Gathers the baseline's alarms into findings, by client, server and detail."""
+
     def __init__(self, plant: Plant) -> None:
         self._plant = plant
         self._ledgers: dict[tuple[str, str], Ledger] = {}

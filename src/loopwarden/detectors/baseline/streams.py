@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.text import duration, number
+from loopwarden.base.times import SECOND
 from loopwarden.core.hosts import mac_text
 from loopwarden.core.incidents import Explanation, Finding, Severity
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import NONE, SECOND, Array, Fault
-from loopwarden.core.text import duration, number
-from loopwarden.core.wiring import MULTICAST, parse_stream
+from loopwarden.core.tables import Fault
 from loopwarden.detectors.baseline.cadence import Breach, Cadence
 from loopwarden.detectors.baseline.reporter import Reporter
 from loopwarden.detectors.contract import State
@@ -21,7 +22,7 @@ _REGULAR_DATAGRAMS = 10
 # Training cannot know the timeouts yet. Until a rate is learned, none is judged.
 _TRAINING_TIMEOUT = 60 * SECOND
 
-_HABIT = np.dtype(
+STREAM_TIMING = np.dtype(
     [
         ("datagrams", "i8"),
         ("longest_pause", "i8"),
@@ -32,12 +33,14 @@ _HABIT = np.dtype(
 
 
 class StreamsLearner:
+    """Notes each I/O stream's rate and longest pause."""
+
     def __init__(self, plant: Plant, earlier: State | None) -> None:
-        streams = len(plant.description.wiring.streams)
-        self._habits = np.zeros(streams, _HABIT)
-        self._habits["fastest"] = self._habits["slowest"] = np.nan
+        streams = len(plant.description.streams)
+        self._timings = np.zeros(streams, STREAM_TIMING)
+        self._timings["fastest"] = self._timings["slowest"] = np.nan
         if earlier:
-            self._habits[: len(earlier["streams"])] = earlier["streams"]
+            self._timings[: len(earlier["streams"])] = earlier["streams"]
         self._cadence = Cadence(plant, np.full(streams, _TRAINING_TIMEOUT))
         self._datagrams, self._longest = np.zeros((2, streams), np.int64)
 
@@ -49,27 +52,29 @@ class StreamsLearner:
         self._longest = np.maximum(self._longest, silences.max(axis=0, initial=0))
         np.maximum.at(self._longest, streams, np.ascontiguousarray(datagrams["pause"]))
         ends = datagrams.take(np.flatnonzero(datagrams["sent_interval"]))
-        np.fmin.at(self._habits["fastest"], ends["stream"], ends["intervals"].max(axis=1))
-        np.fmax.at(self._habits["slowest"], ends["stream"], ends["intervals"].min(axis=1))
+        np.fmin.at(self._timings["fastest"], ends["stream"], ends["intervals"].max(axis=1))
+        np.fmax.at(self._timings["slowest"], ends["stream"], ends["intervals"].min(axis=1))
 
     def finish(self) -> State:
-        habits = self._habits
+        timings = self._timings
         # A capture that lacks a stream altogether says nothing of how long it may pause.
         longest = self._longest * (self._datagrams > 0)
-        habits["longest_pause"] = np.maximum(habits["longest_pause"], longest)
-        habits["datagrams"] += self._datagrams
-        return {"streams": habits}
+        timings["longest_pause"] = np.maximum(timings["longest_pause"], longest)
+        timings["datagrams"] += self._datagrams
+        return {"streams": timings}
 
 
-class Streams:
+class StreamScorer:
+    """Reports I/O streams that are new, or that do not behave as in training."""
+
     def __init__(self, plant: Plant, state: State, reporter: Reporter) -> None:
-        self._plant, self._habits, self._reporter = plant, state["streams"], reporter
-        self._timeouts = np.maximum(_HEADROOM * self._habits["longest_pause"], _SHORTEST_TIMEOUT)
+        self._plant, self._timings, self._reporter = plant, state["streams"], reporter
+        self._timeouts = np.maximum(_HEADROOM * self._timings["longest_pause"], _SHORTEST_TIMEOUT)
         self._cadence = Cadence(plant, self._timeouts)
-        streams, key = plant.description.wiring.streams, plant.hosts.key
-        consumers = (parse_stream(each.path)[0] for each in streams)
+        streams, key = plant.description.streams, plant.hosts.key
+        consumers = (each.consumer for each in streams)
         self._producers = np.array([key(each.producer) for each in streams], np.int64)
-        self._consumers = np.array([key(at) if at else MULTICAST for at in consumers], np.int64)
+        self._consumers = np.array([key(at) if at else NONE for at in consumers], np.int64)
 
     def score(self, block: Block) -> Iterator[Finding]:
         datagrams, silences = self._cadence.advance(block)
@@ -82,7 +87,7 @@ class Streams:
         yield from self._silences(block, silences)
 
     def _name(self, stream: int) -> str:
-        path = self._plant.description.wiring.streams[stream].path
+        path = self._plant.description.streams[stream].path
         return f"I/O stream {path} of {self._reporter.label(self._producers[stream])}"
 
     def _report(
@@ -149,8 +154,8 @@ class Streams:
         yield from self._report("sequence", Severity.HIGH, stamps, broken["stream"], deed)
 
     def _rates(self, block: Block, ends: Array) -> Iterator[Finding]:
-        habits = self._habits[ends["stream"]]
-        usual = np.sort([habits["fastest"], habits["slowest"]], axis=0)
+        timings = self._timings[ends["stream"]]
+        usual = np.sort([timings["fastest"], timings["slowest"]], axis=0)
         least, most = usual[0] / _RATE_MARGIN, usual[1] * _RATE_MARGIN
         is_slow = ends["intervals"].min(axis=1) > most
         is_fast = ends["intervals"].max(axis=1) < least
@@ -173,12 +178,12 @@ class Streams:
         )  # fmt: skip
 
     def _silences(self, block: Block, silences: Array) -> Iterator[Finding]:
-        is_regular = self._habits["datagrams"] >= _REGULAR_DATAGRAMS
+        is_regular = self._timings["datagrams"] >= _REGULAR_DATAGRAMS
         rows, streams = np.nonzero((silences > self._timeouts) & is_regular)
         lengths = silences[rows, streams] + self._plant.window
         stamps = block.windows[rows]
         stamps["time"] += self._plant.window - 1  # No record raised it, but the window's end.
-        longest = self._habits["longest_pause"][streams]
+        longest = self._timings["longest_pause"][streams]
         return self._report(
             "stream_silence", Severity.MEDIUM, stamps, streams,
             lambda row: f"has been silent for {duration(lengths[row] / SECOND)}; "

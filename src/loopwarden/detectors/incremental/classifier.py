@@ -12,13 +12,14 @@ from typing import Self
 import numpy as np
 from pydantic import TypeAdapter
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.arrays import Array
+from loopwarden.base.errors import InputError
+from loopwarden.base.text import counted
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import Array
-from loopwarden.core.text import counted
 from loopwarden.detectors.contract import State
 from loopwarden.detectors.incremental import svm
 from loopwarden.detectors.incremental.features import ENTRY, FAMILIES, Features, excess
+from loopwarden.detectors.incremental.legend import Legend
 from loopwarden.detectors.incremental.lessons import Lesson, Outcome, Reach
 
 APPROVED, ALL = 0, 1
@@ -33,6 +34,8 @@ class _HarmError(Exception):
 
 @dataclass(frozen=True)
 class Classifier:
+    """The SVM's weights, with the limits, normal windows and lessons that they follow from."""
+
     features: Features
     limits: Array
     normal: Array  # Entries. Their excess is over the limits of the time before they were seen.
@@ -45,13 +48,29 @@ class Classifier:
 
     @classmethod
     def of(cls, plant: Plant, state: State) -> Self:
-        lessons = lessons_in(state)
-        return cls(Features(plant), state["limits"], state["normal"], lessons, state["weights"])
+        features, legend = Features(plant), Legend.model_validate_json(state["legend"].tobytes())
+        families, columns = legend.stored_families(), legend.columns(plant)
+        stored = cls(
+            features, state["limits"], state["normal"], lessons_in(state), state["weights"]
+        )
+        weights = [svm.moved(each, features, families, columns) for each in stored.weights]
+        return replace(stored.moved(features, columns), weights=np.stack(weights))
+
+    def moved(self, features: Features, places: Array) -> Self:
+        """Its limits, normal windows and lessons in other columns, and without weights."""
+        limits, normal = features.limits(np.full(features.width, -np.inf)), self.normal.copy()
+        limits[places], normal["column"] = self.limits, places[normal["column"]]
+        lessons = (
+            lesson.model_copy(update={"peak": tuple((int(places[at]), x) for at, x in lesson.peak)})
+            for lesson in self.lessons
+        )
+        return replace(self.untaught(features, limits, normal), lessons=tuple(lessons))
 
     def state(self) -> State:
         lessons = np.frombuffer(_as_json().dump_json(self.lessons), np.uint8)
         arrays = {"limits": self.limits, "normal": self.normal, "weights": self.weights}
-        return arrays | {"lessons": lessons}
+        legend = np.frombuffer(Legend.present().model_dump_json().encode(), np.uint8)
+        return arrays | {"lessons": lessons, "legend": legend}
 
     def family_of(self, lesson: Lesson) -> int:
         return int(self.features.families[lesson.peak[0][0]])

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loopwarden.core.keys import KeyTable
-from loopwarden.core.tables import NONE, Array
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.keys import KeyTable
 from loopwarden.detectors.incremental.classifier import Classifier
 from loopwarden.detectors.incremental.lessons import Lesson
 from loopwarden.detectors.incremental.peaks import Peaks
@@ -19,6 +19,8 @@ _SIGHTING = np.dtype([("start", "i8"), ("end", "i8"), ("windows", "i8")])
 
 
 class Evidence:
+    """Watches hostile traffic for what stands out, and offers it as lessons."""
+
     def __init__(self, classifier: Classifier) -> None:
         self._features, self._limits = classifier.features, classifier.limits
         self._pairs, self._peaks = KeyTable(2, _MOST_PAIRS), Peaks()

@@ -9,10 +9,11 @@ from enum import IntEnum
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
+from loopwarden.base.arrays import Array, Row
+from loopwarden.base.jit import stream_kernel
+from loopwarden.base.text import duration
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.core.tables import Array, Row
-from loopwarden.core.text import duration
+from loopwarden.protocols import registry
 from loopwarden.windows.timeline import Block
 from loopwarden.windows.traffic import Count
 
@@ -22,6 +23,8 @@ ENTRY = np.dtype([("example", "i8"), ("column", "i8"), ("amount", "f8"), ("exces
 
 
 class Trait(IntEnum):
+    """What is measured of each tag in a window."""
+
     HIGH = 0
     LOW = 1  # The value's negative, so that more is stranger here as everywhere.
     TREND = 2
@@ -54,10 +57,16 @@ _TRAIT_PHRASES = {
     Trait.CHANGES: "unusual changes of",
     Trait.WRITES: _WRITING,
 }
-_COUNT_SORTS = [(_COUNT_PHRASES[count], "device") for count in Count]
-_TRAIT_SORTS = [[(_TRAIT_PHRASES[trait], kind.name.lower()) for trait in Trait] for kind in Kind]
+_SORTS = {
+    f"device/{each.name.lower()}": (_COUNT_PHRASES[each], "device") for each in sorted(Count)
+} | {
+    f"{kind.name.lower()}/{trait.name.lower()}": (_TRAIT_PHRASES[trait], kind.name.lower())
+    for kind in sorted(Kind)
+    for trait in sorted(Trait)
+}
 # Columns that measure the same on devices, or on tags of one kind, are of one family.
-FAMILIES = list(dict.fromkeys([*_COUNT_SORTS, *(sort for own in _TRAIT_SORTS for sort in own)]))
+FAMILIES = list(dict.fromkeys(_SORTS.values()))
+FAMILY_OF = {measure: FAMILIES.index(sort) for measure, sort in _SORTS.items()}
 
 # What one more client that merely polls adds in a second. It is no attack, and must teach nothing.
 _POLLER = {
@@ -69,21 +78,22 @@ _POLLER = {
     Count.CONNECTIONS: 2,
     Count.EXCEPTIONS: 1,
 }
-_SESSION_REQUESTS = 4  # With which a client of EtherNet/IP begins.
 _COUNT_SLACK = 0.4  # Of one more than the ceiling: one stands out after none, and two after one.
 _RANGE_SLACK, _LEAST_RANGE = 0.5, 0.02  # The latter is a share of the value's size.
 _QUIET_SLACK, _QUIET_WINDOWS = 2, 4  # Stays vary more than anything else here.
 
 
 class Features:
+    """Numbers the measures of a plant as columns, and finds those that stand out."""
+
     def __init__(self, plant: Plant) -> None:
         self.plant = plant
         devices = np.arange(len(plant.devices))
         self.first_trait = len(devices) * _COUNTS
         self.width = self.first_trait + len(plant.tags) * _TRAITS
         self.devices = np.concatenate([devices.repeat(_COUNTS), plant.tag_devices.repeat(_TRAITS)])
-        of_counts = [FAMILIES.index(sort) for sort in _COUNT_SORTS]
-        of_traits = np.array([[FAMILIES.index(sort) for sort in own] for own in _TRAIT_SORTS])
+        of_counts, of_traits = np.split(np.array(list(FAMILY_OF.values())), [_COUNTS])
+        of_traits = of_traits.reshape(-1, _TRAITS)
         self.families = np.concatenate(
             [np.tile(of_counts, len(devices)), of_traits[plant.profiles["kind"]].ravel()]
         )
@@ -110,8 +120,9 @@ class Features:
         seconds = max(plant.description.window_seconds, 1)
         for count, added in _POLLER.items():
             slacks[:, count] = ceilings[:, count] + added * seconds
-        is_cip = np.array([bool(tag.location.path) for tag in plant.tags], bool)
-        slacks[np.unique(plant.tag_devices[is_cip]), Count.OTHER_REQUESTS] += _SESSION_REQUESTS
+        spoken = (tag.location.protocol for tag in plant.tags)
+        for device, protocol in set(zip(plant.tag_devices.tolist(), spoken, strict=True)):
+            slacks[device, Count.OTHER_REQUESTS] += registry.by_name(protocol).session_requests
         return slacks
 
     def _trait_slacks(self, ceilings: Array) -> Array:

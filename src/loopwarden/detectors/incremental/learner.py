@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from loopwarden.base.arrays import Array
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import Array
 from loopwarden.detectors.contract import Earlier, State, windows_to_learn
 from loopwarden.detectors.incremental.classifier import Classifier
 from loopwarden.detectors.incremental.features import ENTRY, Features
@@ -23,6 +23,8 @@ _HELD_OUT_FROM = 2 / 3
 
 
 class IncrementalLearner:
+    """Learns the limits and the normal windows. Lessons come later, from `teach`."""
+
     def __init__(self, plant: Plant, earlier: Earlier | None = None) -> None:
         self._features = Features(plant)
         self._earlier = _moved(earlier, self._features) if earlier else None
@@ -65,16 +67,9 @@ def _joined(windows: Iterable[Array]) -> Array:
 
 
 def _moved(earlier: Earlier, features: Features) -> Classifier:
-    """The earlier limits, normal windows and lessons, in the columns of the plant as it is now."""
+    """The earlier classifier, in the columns of the plant as it is now."""
     old = Classifier.of(*earlier)
-    places = features.places_of(old.features)
-    limits, normal = features.limits(np.full(features.width, -np.inf)), old.normal.copy()
-    limits[places], normal["column"] = old.limits, places[normal["column"]]
-    lessons = (
-        lesson.model_copy(update={"peak": tuple((int(places[at]), x) for at, x in lesson.peak)})
-        for lesson in old.lessons
-    )
-    return replace(Classifier.untaught(features, limits, normal), lessons=tuple(lessons))
+    return old.moved(features, features.places_of(old.features))
 
 
 def _refreshed(earlier: Classifier, fresh: Classifier) -> Classifier:

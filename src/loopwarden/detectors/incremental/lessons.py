@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from loopwarden.core.site import Record
-from loopwarden.core.tables import SECOND
-from loopwarden.core.times import iso
+from loopwarden.base.records import Record
+from loopwarden.base.times import SECOND, iso
 
 VISIT_PAUSE = 300 * SECOND  # A longer one ends a visit.
 
@@ -55,6 +54,8 @@ class Lesson(Record):
 
 @dataclass(frozen=True)
 class Outcome:
+    """Whether a lesson that was offered was taken, and if not, why."""
+
     lesson: Lesson
     verdict: Literal["taught", "known", "refused"]
     reason: str = ""  # Unless it was taught.

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
 
 _MOST_ENTRIES = 32  # Of one window: those that stand out most.
 
 
 class Peaks:
+    """For each key, the window in which it stood out most."""
+
     def __init__(self) -> None:
         self.windows: dict[int, Array] = {}  # By key. The key's own entry is the first.
 

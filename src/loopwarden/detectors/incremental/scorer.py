@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loopwarden.base.arrays import Array
+from loopwarden.base.text import listed
 from loopwarden.core.incidents import Explanation, Finding, Severity
 from loopwarden.core.plant import WELL_TRAINED, Plant
-from loopwarden.core.tables import Array
-from loopwarden.core.text import listed
 from loopwarden.detectors.contract import State
 from loopwarden.detectors.episodes import episodes
 from loopwarden.detectors.incremental import svm
@@ -21,6 +21,8 @@ _MOST_NAMED = 3
 
 
 class IncrementalScorer:
+    """Reports what is like the hostile traffic of its lessons. Untaught, it is silent."""
+
     def __init__(self, plant: Plant, state: State) -> None:
         classifier = Classifier.of(plant, state)
         self._features = classifier.features

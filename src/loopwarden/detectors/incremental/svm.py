@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.jit import stream_kernel
 from loopwarden.detectors.incremental.features import FAMILIES, Features
 
 _LARGEST_EXCESS = 4.0  # A huge flood must not teach that only huge floods are hostile.
@@ -35,6 +35,17 @@ class Examples(NamedTuple):
 
 def untaught(features: Features) -> Array:
     return np.zeros(_FIRST_COLUMN + features.width)
+
+
+def moved(weights: Array, features: Features, families: Array, columns: Array) -> Array:
+    """Stored weights in their present places. See `Legend` for `families` and `columns`."""
+    threshold, rest = weights[_THRESHOLD], weights[_FIRST_FAMILY:]
+    of_families, of_columns = np.split(rest, [len(rest) - len(columns)])
+    present = untaught(features)
+    present[_THRESHOLD], present[_FIRST_COLUMN + columns] = threshold, of_columns
+    of_families = of_families.reshape(2, -1)[:, families] * (families != NONE)
+    present[_FIRST_FAMILY:_FIRST_COLUMN] = of_families.ravel()
+    return present
 
 
 def examples_of(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loopwarden.core.tables import Array, Row
+from loopwarden.base.arrays import Array, Row
 from loopwarden.detectors.observer.loops import (
     BANDS,
     BANDS_IN_RANGE,
@@ -32,7 +32,7 @@ def lay_bands(loop: Row, low: float, high: float) -> None:
     loop["origin"] = low - _RANGE_START * loop["band_width"]
 
 
-def make_room(loop: Row, habits: Row, steps: Array, values: Array) -> None:
+def make_room(loop: Row, statistics: Row, steps: Array, values: Array) -> None:
     """Widen the bands if `values` need it, and carry what was counted over to the new ones."""
     if not np.isfinite(values).any():
         return
@@ -47,17 +47,17 @@ def make_room(loop: Row, habits: Row, steps: Array, values: Array) -> None:
     shift = (old_origin - loop["origin"]) / loop["band_width"]
 
     for name in ("lowest", "highest"):
-        habits[name] = habits[name] * scale + shift
+        statistics[name] = statistics[name] * scale + shift
     for name in ("stride", "travel", "switching_stride"):
-        habits[name] *= scale
-    habits["crossings"] /= scale ** np.arange(3)
+        statistics[name] *= scale
+    statistics["crossings"] /= scale ** np.arange(3)
 
     # A stay in a wider band lasts as long as those in the old bands that it covers.
     edges, bands = np.arange(BANDS + 1)[:, None] * scale + shift, np.arange(BANDS)
     overlap = np.diff(edges.clip(bands, bands + 1), axis=0) / scale
-    longest = habits["longest"].reshape(SETTINGS, BANDS, 1)
+    longest = statistics["longest"].reshape(SETTINGS, BANDS, 1)
     stays = np.maximum((longest * overlap).sum(axis=1), (longest * (overlap > 0)).max(axis=1))
-    habits["longest"] = np.ceil(stays).ravel()
+    statistics["longest"] = np.ceil(stays).ravel()
 
     cells = ((np.arange(CELLS) + 0.5) * scale + shift * CELLS_PER_BAND).astype(int)
     states = np.add.outer(np.arange(SETTINGS) * CELLS, cells.clip(0, CELLS - 1)).ravel()

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.jit import kernel
-from loopwarden.core.tables import NONE, Array, Row
+from loopwarden.base.arrays import NONE, Array, Row
+from loopwarden.base.jit import kernel
 from loopwarden.detectors.observer.bands import lay_bands, range_of
 from loopwarden.detectors.observer.loops import (
     FIRST_ACTUATOR,
@@ -42,7 +42,7 @@ _NEIGHBOURS = 300  # A loop's tags lie within this many of each other, in the or
 _CYCLES_PER_STOP, _MOST_STOPPED_SHARE, _SHORTEST_STOP_CYCLES = 4, 0.2, 0.25
 
 
-class Recording(NamedTuple):
+class Stretch(NamedTuple):
     """Some tags by window. A value that is not known is NaN, as is a whole row at each gap."""
 
     tags: Array
@@ -73,7 +73,7 @@ class _Member(NamedTuple):
     twin: int
 
 
-def find_loops(recording: Recording) -> Array:
+def find_loops(recording: Stretch) -> Array:
     is_usable = np.isfinite(recording.values).any(axis=1)
     rows = np.flatnonzero(recording.is_switch & is_usable)
     switches = [_Switch(int(recording.tags[row]), recording.values[row]) for row in rows]

@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from loopwarden.core.tables import Array, Row
+from loopwarden.base.arrays import Array, Row
 from loopwarden.detectors.contract import State
-from loopwarden.detectors.observer.habits import steps_from
 from loopwarden.detectors.observer.loops import (
     BANDS,
     CELLS,
@@ -20,6 +19,7 @@ from loopwarden.detectors.observer.loops import (
     stop_tags,
 )
 from loopwarden.detectors.observer.orders import possible_orders
+from loopwarden.detectors.observer.statistics import steps_from
 from loopwarden.markov.chains import Chain
 
 _LEAST_EXITS = 3  # A state that was left less often takes the mean rates of its setting.
@@ -38,7 +38,7 @@ def _mean_and_variance(moments: Array) -> tuple[float, float]:
 
 
 def dynamics_of(state: State) -> list["Dynamics"]:
-    return list(map(Dynamics, state["loops"], state["habits"], state["steps"]))
+    return list(map(Dynamics, state["loops"], state["statistics"], state["steps"]))
 
 
 class Dynamics:
@@ -47,10 +47,12 @@ class Dynamics:
     Phases are numbered through all bands. They are the cells, or cells merged.
     """
 
-    def __init__(self, loop: Row, habits: Row, steps: Array, most_phases: float = np.inf) -> None:
-        self.loop, self.habits, self._steps = loop, habits, steps
+    def __init__(
+        self, loop: Row, statistics: Row, steps: Array, most_phases: float = np.inf
+    ) -> None:
+        self.loop, self.statistics, self._steps = loop, statistics, steps
         # An Erlang time of k phases has a variance of 1/k, and no phase is shorter than a window.
-        self.crossing_time, variance = _mean_and_variance(habits["crossings"])
+        self.crossing_time, variance = _mean_and_variance(statistics["crossings"])
         most = max(min(1 / max(variance, 1e-9), self.crossing_time, most_phases), 1)
         self.phases = max(count for count in (1, 2, CELLS_PER_BAND) if count <= most)  # In a band.
         self.settings, self.size = settings_of(loop), BANDS * self.phases
@@ -63,15 +65,15 @@ class Dynamics:
         self.is_known: Array = self._jumps.sum(axis=(2, 3)) >= _LEAST_EXITS
         # The share of the model's randomness that the plant does not have. Noise inflates the
         # variance of a crossing, and other actuators that of a whole turn, so the lesser counts.
-        jumps_in_turn = self._jumps.sum() / habits["switchings"][0]
-        turn_variance = _mean_and_variance(habits["turns"])[1]
+        jumps_in_turn = self._jumps.sum() / statistics["switchings"][0]
+        turn_variance = _mean_and_variance(statistics["turns"])[1]
         self.regularity = float(
             np.clip(1 - min(variance * self.phases, turn_variance * jumps_in_turn), 0, 1)
         )
 
     def within(self, states: int) -> "Dynamics":
         """The same loop with so few phases that it has at most this many states."""
-        return Dynamics(self.loop, self.habits, self._steps, states / (self.settings * BANDS))
+        return Dynamics(self.loop, self.statistics, self._steps, states / (self.settings * BANDS))
 
     def with_rates(self, rates: Array) -> "Dynamics":
         """The loop if it ran by other rates, under the same observer."""
@@ -89,7 +91,7 @@ class Dynamics:
 
     @cached_property
     def orders(self) -> Array:
-        return possible_orders(self.loop, self.habits)
+        return possible_orders(self.loop, self.statistics)
 
     @cached_property
     def symbols(self) -> Array:
@@ -99,7 +101,7 @@ class Dynamics:
     @property
     def cycle(self) -> float:
         """The mean time from one start of the first actuator to the next."""
-        return float(2 * self.time.sum() / self.habits["switchings"][0])
+        return float(2 * self.time.sum() / self.statistics["switchings"][0])
 
     def share_on(self, bit: int) -> float:
         """The share of time for which an actuator is on."""
@@ -115,7 +117,7 @@ class Dynamics:
     @property
     def absence(self) -> tuple[float, float]:
         """The share of time for which the loop is stopped or unread, and the mean wait then."""
-        _, total, squares = self.habits["absences"]
+        _, total, squares = self.statistics["absences"]
         return float(total / (total + self.time.sum())), float(squares / (2 * total or 1))
 
     @property
@@ -209,7 +211,7 @@ class Dynamics:
         most = np.where(limits.any(axis=1), limits.max(axis=1), limits.max())
         limits = np.where(limits > 0, limits, most[:, None])
         limits = np.pad(limits, ((0, SETTINGS - self.settings), (0, 0)))
-        longest = np.pad(self.habits["longest"].reshape(SETTINGS, BANDS), ((0, 0), (1, 1)))
+        longest = np.pad(self.statistics["longest"].reshape(SETTINGS, BANDS), ((0, 0), (1, 1)))
         nearby = np.maximum.reduce([longest[:, :-2], longest[:, 1:-1], longest[:, 2:]])
         longer_of_both: Array = np.maximum(limits, _SILENCE_MARGIN * nearby)
         return longer_of_both.reshape(SYMBOLS)

@@ -1,21 +1,14 @@
-"""Finds the loops in the first stretch of training, and counts their habits in all of it."""
+"""Finds the loops in the first stretch of training, and counts their statistics in all of it."""
 
 from itertools import compress
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE, Array
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.core.tables import NONE, Array
 from loopwarden.detectors.contract import Earlier, State, windows_to_learn
 from loopwarden.detectors.observer.bands import make_room
-from loopwarden.detectors.observer.discovery import LEAST_SWITCHINGS, Recording, find_loops
-from loopwarden.detectors.observer.habits import (
-    add_period,
-    listed_steps,
-    no_habits,
-    stacked_steps,
-    steps_from,
-)
+from loopwarden.detectors.observer.discovery import LEAST_SWITCHINGS, Stretch, find_loops
 from loopwarden.detectors.observer.loops import (
     FIRST_STOP_TAG,
     LOOP,
@@ -23,17 +16,26 @@ from loopwarden.detectors.observer.loops import (
     SYMBOLS,
     tags_of,
 )
-from loopwarden.detectors.observer.tracking import Reader, Tracker
+from loopwarden.detectors.observer.statistics import (
+    add_period,
+    listed_steps,
+    no_statistics,
+    stacked_steps,
+    steps_from,
+)
+from loopwarden.detectors.observer.tracking import LoopReader, Tracker
 from loopwarden.windows.timeline import Block
 
 _STRETCH_VALUES = 1 << 25  # 130 MB: a week of 50 tags by the second.
 
 
 class ObserverLearner:
+    """Finds the control loops, and notes how each moves and switches."""
+
     def __init__(self, plant: Plant, earlier: Earlier | None = None) -> None:
         kinds = plant.profiles["kind"]
         self._loops = earlier.state["loops"] if earlier else np.zeros(0, LOOP)
-        self._habits = earlier.state["habits"] if earlier else no_habits(0)
+        self._statistics = earlier.state["statistics"] if earlier else no_statistics(0)
         self._steps = list(earlier.state["steps"]) if earlier else []
         self._keep(np.append(kinds != Kind.IGNORED, True)[self._loops["tags"]].all(axis=1))
 
@@ -41,7 +43,7 @@ class ObserverLearner:
         candidates = np.flatnonzero(np.isin(kinds, (Kind.MEASUREMENT, Kind.STATE)) & has_switch)
         self._tags = np.union1d(candidates, tags_of(self._loops))
         self._is_switch = kinds[self._tags] == Kind.STATE
-        self._reader = Reader(plant, self._tags)
+        self._reader = LoopReader(plant, self._tags)
         rows = min(_STRETCH_VALUES // max(len(self._tags), 1), windows_to_learn(plant, earlier))
         self._stretch = np.empty((len(self._tags), max(rows, 1)), np.float32)
         self._filled, self._has_searched = 0, False
@@ -61,16 +63,16 @@ class ObserverLearner:
         values, self._filled = np.ascontiguousarray(self._stretch[:, : self._filled]), 0
         if not self._has_searched:
             self._has_searched = True
-            self._add_loops(Recording(self._tags, values, self._is_switch))
+            self._add_loops(Stretch(self._tags, values, self._is_switch))
         for number, loop in enumerate(self._loops):
-            habits, steps = self._habits[number], steps_from(self._steps[number])
+            statistics, steps = self._statistics[number], steps_from(self._steps[number])
             measured = values[np.searchsorted(self._tags, loop["tags"][MEASUREMENT])]
-            make_room(loop, habits, steps, measured)
+            make_room(loop, statistics, steps, measured)
             (states,) = Tracker(self._loops[[number]], self._tags).follow(values)
-            add_period(habits, steps, states, (measured - loop["origin"]) / loop["band_width"])
+            add_period(statistics, steps, states, (measured - loop["origin"]) / loop["band_width"])
             self._steps[number] = listed_steps(steps)
 
-    def _add_loops(self, recording: Recording) -> None:
+    def _add_loops(self, recording: Stretch) -> None:
         """A loop of an earlier period keeps its tags, but may learn of a first stop."""
         found = find_loops(recording)
         known = {tag: row for row, tag in enumerate(self._loops["tags"][:, MEASUREMENT].tolist())}
@@ -82,11 +84,11 @@ class ObserverLearner:
                 for field in ("tags", "middle"):
                     kept[field][FIRST_STOP_TAG:] = loop[field][FIRST_STOP_TAG:]
         self._loops = np.concatenate([self._loops, found[is_new]], dtype=LOOP)
-        self._habits = np.concatenate([self._habits, no_habits(int(is_new.sum()))])
+        self._statistics = np.concatenate([self._statistics, no_statistics(int(is_new.sum()))])
         self._steps += [np.zeros((0, 2), np.int32)] * int(is_new.sum())
 
     def _keep(self, is_kept: Array) -> None:
-        self._loops, self._habits = self._loops[is_kept], self._habits[is_kept]
+        self._loops, self._statistics = self._loops[is_kept], self._statistics[is_kept]
         self._steps = list(compress(self._steps, is_kept))
 
     def finish(self) -> State:
@@ -95,9 +97,13 @@ class ObserverLearner:
 
         if self._filled:
             self._learn_stretch()
-        # A loop whose tags were seldom known at the same time has shown no habits.
-        self._keep(self._habits["switchings"][:, 0] >= LEAST_SWITCHINGS)
-        state = {"loops": self._loops, "habits": self._habits, "steps": stacked_steps(self._steps)}
+        # A loop whose tags were seldom known at the same time has shown nothing.
+        self._keep(self._statistics["switchings"][:, 0] >= LEAST_SWITCHINGS)
+        state = {
+            "loops": self._loops,
+            "statistics": self._statistics,
+            "steps": stacked_steps(self._steps),
+        }
         models = dynamics_of(state)
         return state | {
             "orders": np.array([each.orders for each in models], bool).reshape(

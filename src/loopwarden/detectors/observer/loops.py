@@ -7,7 +7,7 @@ The cells are the phases of the model, which make the time in a band more regula
 
 import numpy as np
 
-from loopwarden.core.tables import NONE, Array, Row
+from loopwarden.base.arrays import NONE, Array, Row
 
 MAX_ACTUATORS = 3
 MAX_STOP_TAGS = 2

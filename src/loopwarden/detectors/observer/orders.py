@@ -1,14 +1,13 @@
 """Which symbol may follow which: the logical observer of a loop.
 
 Training shows only some of what is normal, so the orders are not a list of those seen. They follow
-from two habits, each with a margin: the values at which each switched actuator changes or keeps its
+from two things, each with a margin: the values at which each switched actuator changes or keeps its
 position, and the way and speed at which each setting moves the value.
 """
 
 import numpy as np
 
-from loopwarden.core.tables import Array, Row
-from loopwarden.detectors.observer.habits import DOWN, UP
+from loopwarden.base.arrays import Array, Row
 from loopwarden.detectors.observer.loops import (
     BANDS,
     BANDS_IN_RANGE,
@@ -17,6 +16,7 @@ from loopwarden.detectors.observer.loops import (
     SETTINGS,
     SYMBOLS,
 )
+from loopwarden.detectors.observer.statistics import DOWN, UP
 
 _SWITCHING_MARGIN = 0.1 * BANDS_IN_RANGE
 # A new value lies this many mean gaps beyond the extreme of those seen once in e ** 8 times.
@@ -27,18 +27,20 @@ _PASSING_SHARE = 0.1  # Of the mean stay in a setting.
 _ROUNDING = 0.01
 
 
-def possible_orders(loop: Row, habits: Row) -> Array:
+def possible_orders(loop: Row, statistics: Row) -> Array:
     """By symbol before and symbol after. The diagonal says whether a symbol may last."""
-    return (possible_moves(habits) & possible_positions(loop, habits).all(axis=0)).reshape(
+    return (possible_moves(statistics) & possible_positions(loop, statistics).all(axis=0)).reshape(
         SYMBOLS, SYMBOLS
     )
 
 
-def possible_moves(habits: Row) -> Array:
+def possible_moves(statistics: Row) -> Array:
     """By setting and band before, and setting and band after."""
-    reach = np.ceil(_STRIDE_MARGIN * habits["stride"]) * (habits["travel"] >= LEAST_TRAVEL / 2)
-    farthest = max(reach.max(), np.ceil(_STRIDE_MARGIN * habits["switching_stride"]), 1)
-    reach[habits["stays"] < _LEAST_STAYS] = farthest
+    reach = np.ceil(_STRIDE_MARGIN * statistics["stride"]) * (
+        statistics["travel"] >= LEAST_TRAVEL / 2
+    )
+    farthest = max(reach.max(), np.ceil(_STRIDE_MARGIN * statistics["switching_stride"]), 1)
+    reach[statistics["stays"] < _LEAST_STAYS] = farthest
     bands = np.arange(BANDS)
     step = bands - bands[:, None]
     possible = np.empty((SETTINGS, BANDS, SETTINGS, BANDS), bool)
@@ -46,37 +48,41 @@ def possible_moves(habits: Row) -> Array:
     for setting, limits in enumerate(reach):
         possible[setting, :, setting] = (-limits[DOWN] <= step) & (step <= limits[UP])
     margin = RANGE_MARGIN * BANDS_IN_RANGE - _ROUNDING
-    return possible & _bands(habits["lowest"].min() - margin, habits["highest"].max() + margin)
-
-
-def possible_positions(loop: Row, habits: Row) -> Array:
-    """For each actuator, indexed as `possible_moves` is."""
-    possible = np.ones((len(loop["sense"]), SETTINGS, 1, SETTINGS, BANDS), bool)
-    for bit in np.flatnonzero(loop["sense"]).tolist():
-        lowest, highest = usual_values(habits, bit)
-        widths = np.fliplr(highest - lowest).diagonal().clip(0)
-        margins = _SWITCHING_MARGIN + _MARGIN_GAPS * widths / max(habits["switchings"][bit] / 2, 1)
-        by_position = _bands(lowest - margins[:, None], highest + margins[:, None])
-        position = np.arange(SETTINGS) >> bit & 1
-        possible[bit, :, 0] = by_position[np.ix_(position, position)]
-    possible |= (_is_passing(habits)[:, None] & ~np.eye(SETTINGS, dtype=bool))[:, None, :, None]
-    return possible
-
-
-def usual_values(habits: Row, bit: int) -> tuple[Array, Array]:
-    """The lowest and highest value, by an actuator's position before and after a window."""
-    position = (np.arange(SETTINGS) >> bit & 1)[:, None]
-    counts = (position == np.arange(2)) | ~_is_passing(habits)[:, None]
-    counts = counts & (position == np.arange(2)[:, None, None])
-    return (
-        np.where(counts, habits["lowest"][:, bit], np.inf).min(axis=1),
-        np.where(counts, habits["highest"][:, bit], -np.inf).max(axis=1),
+    return possible & _bands(
+        statistics["lowest"].min() - margin, statistics["highest"].max() + margin
     )
 
 
-def _is_passing(habits: Row) -> Array:
+def possible_positions(loop: Row, statistics: Row) -> Array:
+    """For each actuator, indexed as `possible_moves` is."""
+    possible = np.ones((len(loop["sense"]), SETTINGS, 1, SETTINGS, BANDS), bool)
+    for bit in np.flatnonzero(loop["sense"]).tolist():
+        lowest, highest = usual_values(statistics, bit)
+        widths = np.fliplr(highest - lowest).diagonal().clip(0)
+        margins = _SWITCHING_MARGIN + _MARGIN_GAPS * widths / max(
+            statistics["switchings"][bit] / 2, 1
+        )
+        by_position = _bands(lowest - margins[:, None], highest + margins[:, None])
+        position = np.arange(SETTINGS) >> bit & 1
+        possible[bit, :, 0] = by_position[np.ix_(position, position)]
+    possible |= (_is_passing(statistics)[:, None] & ~np.eye(SETTINGS, dtype=bool))[:, None, :, None]
+    return possible
+
+
+def usual_values(statistics: Row, bit: int) -> tuple[Array, Array]:
+    """The lowest and highest value, by an actuator's position before and after a window."""
+    position = (np.arange(SETTINGS) >> bit & 1)[:, None]
+    counts = (position == np.arange(2)) | ~_is_passing(statistics)[:, None]
+    counts = counts & (position == np.arange(2)[:, None, None])
+    return (
+        np.where(counts, statistics["lowest"][:, bit], np.inf).min(axis=1),
+        np.where(counts, statistics["highest"][:, bit], -np.inf).max(axis=1),
+    )
+
+
+def _is_passing(statistics: Row) -> Array:
     """Such a setting lies between one actuator and another that follows it, and ends anywhere."""
-    time, stays = habits["time"], habits["stays"]
+    time, stays = statistics["time"], statistics["stays"]
     mask: Array = time * stays.sum() < _PASSING_SHARE * time.sum() * stays
     return mask
 

@@ -1,18 +1,17 @@
-"""Runs each loop's observer and time-outs, and says which habit was broken."""
+"""Runs each loop's observer and time-outs, and says which rule was broken."""
 
 from collections.abc import Iterator
 from enum import IntEnum
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE, Array, Row
+from loopwarden.base.jit import stream_kernel
+from loopwarden.base.text import duration, listed
 from loopwarden.core.incidents import Explanation, Finding, Severity
-from loopwarden.core.jit import stream_kernel
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import NONE, Array, Row
-from loopwarden.core.text import duration, listed
 from loopwarden.detectors.contract import State
 from loopwarden.detectors.episodes import episodes
-from loopwarden.detectors.observer.habits import DOWN, UP
 from loopwarden.detectors.observer.loops import (
     BANDS,
     CELLS_PER_BAND,
@@ -24,13 +23,16 @@ from loopwarden.detectors.observer.loops import (
     value_at,
 )
 from loopwarden.detectors.observer.orders import possible_positions, usual_values
-from loopwarden.detectors.observer.tracking import Reader, Tracker
+from loopwarden.detectors.observer.statistics import DOWN, UP
+from loopwarden.detectors.observer.tracking import LoopReader, Tracker
 from loopwarden.windows.timeline import Block
 
 NAME = "observer"
 
 
-class Sign(IntEnum):
+class LoopSign(IntEnum):
+    """What is wrong with a loop in a window, if anything."""
+
     QUIET = 0
     IMPOSSIBLE_ORDER = 1
     OVERDUE = 2
@@ -41,17 +43,19 @@ _WATCH = np.dtype([("latest", _VERDICT), ("was_seen", "?"), ("confirms", "?")], 
 
 
 class ObserverScorer:
+    """Reports a loop that takes an impossible step, or is overdue for its next."""
+
     def __init__(self, plant: Plant, state: State) -> None:
         self._plant, self._loops = plant, state["loops"]
         self._orders, self._limits = state["orders"], state["limits"]
-        self._habits = state["habits"]
-        self._reader = Reader(plant, tags_of(self._loops))
+        self._statistics = state["statistics"]
+        self._reader = LoopReader(plant, tags_of(self._loops))
         self._tracker = Tracker(self._loops, tags_of(self._loops))
         self._watches = np.zeros(len(self._loops), _WATCH)
         self._watches["confirms"] = list(map(confirmation_windows, self._loops))
 
     def in_alarm(self, block: Block) -> Array:
-        alarms: Array = (self._verdicts(block)["sign"] != Sign.QUIET).any(axis=0)
+        alarms: Array = (self._verdicts(block)["sign"] != LoopSign.QUIET).any(axis=0)
         return alarms
 
     def score(self, block: Block) -> Iterator[Finding]:
@@ -61,10 +65,10 @@ class ObserverScorer:
         numbers, rows = np.nonzero(verdicts["sign"])
         verdicts, tags = verdicts[numbers, rows], self._loops["tags"][numbers, MEASUREMENT]
         cells, windows = block.cells[rows, tags], block.windows[rows]
-        subjects = numbers * len(Sign) + verdicts["sign"]
+        subjects = numbers * len(LoopSign) + verdicts["sign"]
         times = np.maximum(cells["time"], windows["time"])
         # The longest silence is explained, but the first of some impossible orders.
-        scores = verdicts["waited"] * (verdicts["sign"] == Sign.OVERDUE)
+        scores = verdicts["waited"] * (verdicts["sign"] == LoopSign.OVERDUE)
         for episode in episodes(subjects, windows["lap"], times, scores, self._plant):
             number, verdict = numbers[episode.peak], verdicts[episode.peak]
             members = [int(tags[episode.peak]), *actuators(self._loops[number])]
@@ -73,7 +77,7 @@ class ObserverScorer:
             sentence = self._explain(number, verdict, cells["value"][episode.peak])
             yield episode.finding(
                 NAME,
-                Sign(verdict["sign"]).name.lower(),
+                LoopSign(verdict["sign"]).name.lower(),
                 measurement.name,
                 min(Severity.HIGH, self._plant.gravest_for(members[0])),
                 tuple(filter(None, [measurement.device])),
@@ -89,7 +93,7 @@ class ObserverScorer:
         return verdicts
 
     def _explain(self, number: int, verdict: Row, value: float) -> str:
-        loop, habits = self._loops[number], self._habits[number]
+        loop, statistics = self._loops[number], self._statistics[number]
         measurement = self._plant.tags[loop["tags"][MEASUREMENT]]
         name, reading = measurement.name, measurement.show(value)
         switches = [self._plant.tags[tag].name for tag in actuators(loop)]
@@ -97,17 +101,17 @@ class ObserverScorer:
             divmod(int(verdict[key]), BANDS) for key in ("before", "symbol")
         )
         states = listed([f"{each} {_position(setting, bit)}" for bit, each in enumerate(switches)])
-        if verdict["sign"] == Sign.OVERDUE:
+        if verdict["sign"] == LoopSign.OVERDUE:
             window = self._plant.description.window_seconds
             return (
                 f"{name} has stayed near {reading} for {duration(verdict['waited'] * window)} with "
                 f"{states}; normally it moves on, or one of these switches, within "
                 f"{duration(self._limits[number, verdict['symbol']] * window)}"
             )
-        is_possible = possible_positions(loop, habits)[:, before, 0, setting, band]
+        is_possible = possible_positions(loop, statistics)[:, before, 0, setting, band]
         for bit in np.flatnonzero(~is_possible).tolist():
             was, now = before >> bit & 1, setting >> bit & 1
-            usual = value_at(loop, np.array(usual_values(habits, bit))[:, was, now])
+            usual = value_at(loop, np.array(usual_values(statistics, bit))[:, was, now])
             does, did = ("is", "was") if was == now else ("switched", "did")
             when = measurement.show_range(*usual) if usual[0] <= usual[1] else "after another"
             return (
@@ -115,10 +119,14 @@ class ObserverScorer:
                 f"training it {did} so only {when}"
             )
         if not self._orders[number, verdict["symbol"], verdict["symbol"]]:
-            usual = value_at(loop, np.array([habits["lowest"].min(), habits["highest"].max()]))
+            usual = value_at(
+                loop, np.array([statistics["lowest"].min(), statistics["highest"].max()])
+            )
             return f"{name} reads {reading}; its loop keeps it {measurement.show_range(*usual)}"
         direction, moved = (UP, "rose") if band > band_before else (DOWN, "fell")
-        is_usual_way = setting != before or habits["travel"][setting, direction] >= LEAST_TRAVEL / 2
+        is_usual_way = (
+            setting != before or statistics["travel"][setting, direction] >= LEAST_TRAVEL / 2
+        )
         return (
             f"{name} {moved} to {reading} with {states}; in training it never {moved} "
             f"{'that fast' if is_usual_way else 'then'}"
@@ -139,7 +147,7 @@ def _judge(
         for window in range(states.shape[1]):
             if states[number, window] == NONE:
                 # A silence goes on counting after a lost poll, or those could hide it.
-                latest["sign"], watch["was_seen"] = Sign.QUIET.value, False
+                latest["sign"], watch["was_seen"] = LoopSign.QUIET.value, False
                 latest["waited"] *= not breaks[window]
                 continue
             if watch["confirms"]:
@@ -156,11 +164,11 @@ def _step(watch: Row, symbol: int, orders: Array, limits: Array) -> None:
     latest["before"] = latest["symbol"] if watch["was_seen"] else symbol
     latest["symbol"], watch["was_seen"] = symbol, True
     if not orders[latest["before"], symbol]:
-        latest["sign"] = Sign.IMPOSSIBLE_ORDER.value
+        latest["sign"] = LoopSign.IMPOSSIBLE_ORDER.value
     elif latest["waited"] >= limits[symbol]:
-        latest["sign"] = Sign.OVERDUE.value
+        latest["sign"] = LoopSign.OVERDUE.value
     else:
-        latest["sign"] = Sign.QUIET.value
+        latest["sign"] = LoopSign.QUIET.value
 
 
 @stream_kernel

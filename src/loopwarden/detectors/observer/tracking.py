@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
+from loopwarden.base.arrays import NONE, Array, Row
+from loopwarden.base.jit import stream_kernel
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import NONE, Array, Row
 from loopwarden.detectors.observer.loops import (
     BANDS,
     CELLS,
@@ -25,7 +25,7 @@ _RESTART_WINDOWS = 3  # After a stop, the tags of a loop may wake at different t
 _TRACK = np.dtype([("state", "i8"), ("anchor", "f8"), ("asleep", "i8")])
 
 
-class Reader:
+class LoopReader:
     """Takes the values of some tags out of blocks."""
 
     def __init__(self, plant: Plant, tags: Array) -> None:
@@ -45,6 +45,8 @@ class Reader:
 
 
 class Tracker:
+    """Follows the state of each loop from block to block."""
+
     def __init__(self, loops: Array, tags: Array) -> None:
         """`tags` are those of the rows of values that will be given, in ascending order."""
         self._loops = loops

@@ -4,8 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from loopwarden.base.arrays import Array
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.core.tables import Array
 
 _ACCURACY = 0.005  # Of a reading's size. No industrial sensor is trusted further.
 _UNITS_IN_RANGE = 6
@@ -31,7 +31,7 @@ class Sign(IntEnum):
 
 
 AXES = 3
-_MODEL = np.dtype(
+TAG_MODEL = np.dtype(
     [
         ("tag", "i8"),
         ("origin", "f8"),
@@ -66,7 +66,7 @@ def unfitted(plant: Plant) -> Array:
         np.inf,
     )
     trend_unit = np.maximum(np.minimum(_SWING_SHARE * profiles["swing"], measured), floor)
-    models = np.zeros(len(tags), _MODEL)
+    models = np.zeros(len(tags), TAG_MODEL)
     models["tag"], models["origin"] = tags, profiles["low"]
     models["reads_mean"] = kinds == Kind.MEASUREMENT
     models["per_unit"][:, Sign.UNUSUAL_READING] = 1 / value_unit

@@ -5,9 +5,9 @@ The model keeps the points, which is all that `learn --update` needs of earlier 
 
 import numpy as np
 
-from loopwarden.core.keys import KeyTable
+from loopwarden.base.arrays import NONE, Array
+from loopwarden.base.keys import KeyTable
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.core.tables import NONE, Array
 from loopwarden.detectors import boundary
 from loopwarden.detectors.contract import Earlier, State, windows_to_learn
 from loopwarden.detectors.one_class.features import (
@@ -25,12 +25,14 @@ from loopwarden.windows.timeline import Block
 _WANDERING_STRETCH = 18
 _POINTS_PER_TAG = 2048  # On average. The units of the features allow about half as many.
 _EVERY_PERIOD = (1 << boundary.PERIODS) - 1
-_VISIT = np.dtype(
+GRID_VISIT = np.dtype(
     [("tag", "i4"), ("periods", "i4"), ("value", "f8"), ("trend", "f4"), ("quiet", "i4")]
 )
 
 
 class OneClassLearner:
+    """Learns, for each tag by itself, the values, trends and standstills that are normal."""
+
     def __init__(self, plant: Plant, earlier: Earlier | None = None) -> None:
         self._models, self._windows = unfitted(plant), windows_to_learn(plant, earlier)
         capacity = _POINTS_PER_TAG * (len(self._models) + 8)
@@ -47,7 +49,7 @@ class OneClassLearner:
         self._is_first = ~np.isin(tags, old["tag"])
         self._models["wanders"] = np.isin(tags, old["tag"][old["wanders"] == 1])
         profiles = earlier.plant.profiles
-        constants = np.zeros(len(profiles), _VISIT)
+        constants = np.zeros(len(profiles), GRID_VISIT)
         constants["tag"], constants["periods"] = np.arange(len(profiles)), _EVERY_PERIOD
         constants["value"] = profiles["low"]
         visits = np.append(earlier.state["visits"], constants[profiles["kind"] == Kind.CONSTANT])
@@ -111,7 +113,7 @@ class OneClassLearner:
         """The grid points in the plant's own units, since an update may change the scales."""
         models = self._models[owners]
         value, trend, quiet = (grid / np.where(models["per_unit"], models["per_unit"], 1)).T
-        visits = np.zeros(len(owners), _VISIT)
+        visits = np.zeros(len(owners), GRID_VISIT)
         visits["tag"], visits["periods"] = models["tag"], self._periods[: len(owners)]
         visits["value"], visits["trend"] = models["origin"] + value, trend
         visits["quiet"] = np.rint(QUIET_WINDOWS * (2**quiet - 1))

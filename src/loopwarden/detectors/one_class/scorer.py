@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE, Array, Row
+from loopwarden.base.jit import stream_kernel
+from loopwarden.base.text import duration
+from loopwarden.base.times import SECOND
 from loopwarden.core.incidents import Explanation, Finding, Severity
-from loopwarden.core.jit import stream_kernel
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.core.tables import NONE, SECOND, Array, Row
-from loopwarden.core.text import duration
 from loopwarden.detectors import boundary
 from loopwarden.detectors.contract import State
 from loopwarden.detectors.episodes import episodes
@@ -25,6 +26,8 @@ _FAR_EVIDENCE, _NEAR_EVIDENCE, _PASSING_EVIDENCE, _ENOUGH_EVIDENCE = 6, 4, 1, 12
 
 
 class OneClassScorer:
+    """Reports a tag that stays outside its boundary."""
+
     def __init__(self, plant: Plant, state: State) -> None:
         self._plant, self._models = plant, state["models"]
         self._vectors, self._weights = state["vectors"], state["weights"]

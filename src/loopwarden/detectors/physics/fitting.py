@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from loopwarden.core.tables import NONE, Array, Row
+from loopwarden.base.arrays import NONE, Array, Row
 from loopwarden.detectors.physics import relations
 from loopwarden.detectors.physics.relations import LAGS, RELATION, Mode
 from loopwarden.detectors.physics.signals import Lag
@@ -24,6 +24,8 @@ _MARGIN, _LARGER, _LEAST_THRESHOLD = 1.5, 1.3, 3.0
 
 @dataclass(frozen=True)
 class Sample:
+    """The rows of training that relations are fitted to and tried on."""
+
     signals: Array
     terms: Array  # By column and row.
     breaks: Array

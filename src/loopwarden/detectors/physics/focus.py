@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import NONE
 from loopwarden.detectors.contract import Focus, State
 from loopwarden.detectors.physics.relations import LAGS, columns_of
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from loopwarden.base.arrays import NONE, Array
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.core.tables import NONE, Array
 from loopwarden.detectors.contract import Earlier, State, windows_to_learn
 from loopwarden.detectors.physics import relations
 from loopwarden.detectors.physics.fitting import LEAST_ROWS, Sample
@@ -20,6 +20,7 @@ from loopwarden.detectors.physics.relations import LAGS, RELATION
 from loopwarden.detectors.physics.search import find_relations
 from loopwarden.detectors.physics.signals import SIGNAL, History, Reader
 from loopwarden.detectors.wandering import QUARTERS, wanders
+from loopwarden.protocols import registry
 from loopwarden.windows.timeline import Block
 
 _ACCURACY = 0.0025  # Of a reading's size.
@@ -38,6 +39,8 @@ class _Stretch(NamedTuple):
 
 
 class PhysicsLearner:
+    """Keeps a sample of training, and then searches it for relations between tags."""
+
     def __init__(self, plant: Plant, earlier: Earlier | None = None) -> None:
         self._plant, self._earlier = plant, earlier
         profiles = plant.profiles
@@ -129,7 +132,9 @@ class PhysicsLearner:
         is_state = profiles["kind"] == Kind.STATE
         signals = np.zeros(len(self._tags), SIGNAL)
         signals["tag"] = self._tags
-        signals["is_io"] = [self._plant.tags[tag].location.table == "io" for tag in self._tags]
+        if self._plant.has_traffic:
+            locations = (self._plant.tags[tag].location for tag in self._tags)
+            signals["is_io"] = [registry.space_of(each).is_io for each in locations]
         signals["accuracy"] = _ACCURACY * np.maximum(-profiles["low"], profiles["high"])
         signals["switches_at"] = np.where(
             is_state, (profiles["low"] + profiles["high"]) / 2, np.nan

@@ -10,8 +10,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.tables import NONE, Array, Row
+from loopwarden.base.arrays import NONE, Array, Row
+from loopwarden.base.jit import stream_kernel
 from loopwarden.detectors.physics.signals import Lag
 
 MAX_TERMS = 6

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from loopwarden.base.arrays import NONE, Array, Row
+from loopwarden.base.jit import stream_kernel
+from loopwarden.base.text import listed
 from loopwarden.core.incidents import Explanation, Finding, Severity
-from loopwarden.core.jit import stream_kernel
 from loopwarden.core.plant import Plant, Tag
-from loopwarden.core.tables import NONE, Array, Row
-from loopwarden.core.text import listed
 from loopwarden.detectors.contract import State
 from loopwarden.detectors.episodes import episodes
 from loopwarden.detectors.physics import relations
@@ -26,6 +26,8 @@ _GUILT_WINDOWS = 3  # After a longer pause in a relation's alarm, its suspects s
 
 
 class PhysicsScorer:
+    """Reports a relation that stays broken, and names the tag most likely to blame."""
+
     def __init__(self, plant: Plant, state: State) -> None:
         self._plant, self._signals, self._relations = plant, state["signals"], state["relations"]
         self._reader = Reader(self._signals["tag"], plant.window)

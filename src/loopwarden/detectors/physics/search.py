@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loopwarden.core.tables import NONE, Array, Row
+from loopwarden.base.arrays import NONE, Array, Row
 from loopwarden.detectors.physics.fitting import (
     USUAL,
     Sample,

@@ -5,8 +5,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.tables import Array
+from loopwarden.base.arrays import Array
+from loopwarden.base.jit import stream_kernel
 from loopwarden.windows.timeline import Block
 
 RECENT_WINDOWS = 16
@@ -15,6 +15,8 @@ _LONGEST_HOLE = 2  # Windows without a sample that the recent mean can step over
 
 
 class Lag(IntEnum):
+    """The time at which a term of a relation takes its tag."""
+
     NOW = 0
     BEFORE = 1
     RECENT = 2
@@ -52,6 +54,8 @@ class Reader:
 
 
 class History:
+    """Turns each window's values into terms, carrying the past from block to block."""
+
     def __init__(self, signals: Array) -> None:
         self._signals, self._memory = signals, np.zeros(len(signals), _MEMORY)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from loopwarden.core.tables import Array, Row
+from loopwarden.base.arrays import Array, Row
 from loopwarden.detectors.physics import relations
 from loopwarden.detectors.physics.fitting import (
     USUAL,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.jit import kernel
+from loopwarden.base.jit import kernel
 from loopwarden.markov.arrays import Floats, Indices, row_of_each
 from loopwarden.markov.chains.system import System
 
@@ -26,6 +26,8 @@ SMALLEST_FLOW = 1e-290
 
 
 class Edges(NamedTuple):
+    """The flows between states, as three columns."""
+
     source: Indices
     target: Indices
     flow: Floats

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from loopwarden.core.jit import kernel
+from loopwarden.base.jit import kernel
 from loopwarden.markov.arrays import Floats, Indices, Mask, row_of_each, sums_by
 from loopwarden.markov.chains.solver import Solver
 from loopwarden.markov.chains.system import Rows, System
@@ -15,6 +15,8 @@ from loopwarden.markov.chains.system import Rows, System
 
 @dataclass(frozen=True)
 class Chain:
+    """The rates between states, and the distribution that the chain starts in."""
+
     rates: csr_array
     """The generator without its diagonal."""
     start: Floats

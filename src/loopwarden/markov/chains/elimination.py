@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from loopwarden.core.jit import kernel
+from loopwarden.base.jit import kernel
 from loopwarden.markov.arrays import Floats, Indices, Mask
 from loopwarden.markov.chains.system import Rows, System, UnsolvableError
 

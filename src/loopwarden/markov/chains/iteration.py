@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from loopwarden.core.jit import kernel
+from loopwarden.base.jit import kernel
 from loopwarden.markov.arrays import Floats, Indices, row_of_each, sums_by
 from loopwarden.markov.chains.certificate import relative_error_bound
 from loopwarden.markov.chains.elimination import fundamental_matrix
@@ -32,6 +32,8 @@ MAX_GROUPS = 128
 
 
 class Iteration:
+    """Solves one system by sweeps, and corrects it by groups of states."""
+
     def __init__(self, system: System) -> None:
         self._system = system
         self._dwell = 1 / system.total_rates()

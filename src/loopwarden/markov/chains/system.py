@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov.arrays import Floats
 
 

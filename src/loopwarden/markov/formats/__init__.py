@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov.formats import faudes, prism, toml, umdes
 from loopwarden.markov.formats.source import errors_in, source_text
 from loopwarden.markov.model import Model

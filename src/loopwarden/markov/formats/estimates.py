@@ -5,7 +5,7 @@ from io import BytesIO
 import numpy as np
 import polars as pl
 
-from loopwarden.core.text import printable
+from loopwarden.base.text import printable
 from loopwarden.markov.events import Events
 from loopwarden.markov.formats.events import label_column
 from loopwarden.markov.model import Model
@@ -15,6 +15,8 @@ DECIMALS = 4
 
 
 class JsonLines:
+    """Writes each estimate as a line of JSON."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
 

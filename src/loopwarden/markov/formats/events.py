@@ -1,7 +1,7 @@
 """Timed events as CSV: a `time` and a `label` on each row. A row without a label only asks."""
 
-import csv
 import re
+from collections.abc import Sequence
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import read_text, replacing
+from loopwarden.base.decimals import has_decimal_commas, read_numbers
+from loopwarden.base.delimited import HEAD_ROWS, find_header
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import read_text, replacing
 from loopwarden.markov.events import Events
 from loopwarden.markov.formats.source import errors_in
 from loopwarden.markov.model import SILENT, Model
@@ -18,10 +20,7 @@ from loopwarden.markov.model import SILENT, Model
 # Some twenty million events, which are held in memory at once.
 MAX_EVENT_BYTES = 512 << 20
 
-# Exports may put a title and notes above the header.
-MAX_LINES_ABOVE_HEADER = 50
 
-_SEPARATORS = ",;\t|"
 _TIME_NAMES, _LABEL_NAMES = ("time", "timestamp", "t"), ("label", "event")
 
 
@@ -75,15 +74,21 @@ def _rows(text: str) -> tuple[pl.DataFrame, str]:
 
 def _header(text: str) -> tuple[int, str, list[str]]:
     """The header's line number, its separator and its names."""
-    lines = islice(re.finditer(r"^.{0,10000}", text, re.MULTILINE), MAX_LINES_ABOVE_HEADER + 1)
-    for number, line in enumerate(lines, start=1):
-        for separator in _SEPARATORS:
-            fields = next(csv.reader([line[0]], delimiter=separator, skipinitialspace=True), [])
-            # A unit may follow a name, as in "time (s)".
-            names = [re.sub(r"\s*[(\[].*", "", field).strip().lower() for field in fields]
-            if set(names) & set(_TIME_NAMES) and set(names) & set(_LABEL_NAMES):
-                return number, separator, names
-    raise InputError("there is no header that names both columns: time,label")
+    lines = islice(re.finditer(r"^.{0,10000}", text, re.MULTILINE), HEAD_ROWS)
+    header = find_header([line[0] for line in lines], lambda row: (_names_both(row),))
+    if not _names_both(header.titles):
+        raise InputError("there is no header that names both columns: time,label")
+    return header.line, header.delimiter, _names(header.titles)
+
+
+def _names(titles: Sequence[str]) -> list[str]:
+    """A unit may follow a name, as in "time (s)"."""
+    return [re.sub(r"\s*[(\[].*", "", title).strip().lower() for title in titles]
+
+
+def _names_both(titles: Sequence[str]) -> bool:
+    names = set(_names(titles))
+    return not (names.isdisjoint(_TIME_NAMES) or names.isdisjoint(_LABEL_NAMES))
 
 
 def _position(names: list[str], wanted: tuple[str, ...]) -> int:
@@ -95,14 +100,15 @@ def _position(names: list[str], wanted: tuple[str, ...]) -> int:
 
 def _times(rows: pl.DataFrame, separator: str) -> np.ndarray:
     written = rows["time"]
-    if separator != "," and written.str.contains(",", literal=True).any():
+    if written.str.contains(",", literal=True).any():
         mixed = written.str.contains(".", literal=True)
         _refuse(rows, mixed, "time", "the time {} has a point where others have a decimal comma")
-        grouped = written.str.contains(r"^[1-9]\d{0,2},\d{3}$")
-        if separator != ";" and (grouped == written.str.contains(",", literal=True)).all():
-            _refuse(rows, grouped, "time", "the comma in {} may mark decimals or thousands")
-        written = written.str.replace(",", ".", literal=True)
-    times = written.cast(pl.Float64, strict=False)
+        if has_decimal_commas(written, separator) is None:
+            doubtful = written.str.contains(",", literal=True)
+            _refuse(rows, doubtful, "time", "the comma in {} may mark decimals or thousands")
+        times = read_numbers(written, has_commas=True)
+    else:
+        times = written.cast(pl.Float64, strict=False)
     unreadable = ~times.is_finite().fill_null(False)
     _refuse(
         rows, unreadable, "time", "the time {} is not a number, in the unit of the model's rates"

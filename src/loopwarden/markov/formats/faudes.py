@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov.formats.source import check_state_count, whole_number
 from loopwarden.markov.model import Jump, Model
 

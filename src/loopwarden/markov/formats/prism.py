@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import replacing
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import replacing
 from loopwarden.markov.arrays import Mask
 from loopwarden.markov.formats.source import (
     Line,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import read_text
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import read_text
 
 # About a million jumps. Each becomes a Python object.
 MAX_MODEL_BYTES = 64 << 20

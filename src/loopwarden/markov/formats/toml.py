@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.files import replacing
-from loopwarden.core.toml import parse_toml
+from loopwarden.base.errors import InputError
+from loopwarden.base.files import replacing
+from loopwarden.base.toml import parse_toml
 from loopwarden.markov.model import Jump, Model
 from loopwarden.markov.tampering import Edit, Passage, Tampering, compose
 

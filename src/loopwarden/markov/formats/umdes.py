@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov.formats.source import Line, filled_lines, whole_number
 from loopwarden.markov.model import Jump, Model
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.jit import stream_kernel
+from loopwarden.base.jit import stream_kernel
 from loopwarden.markov.arrays import Floats, Indices, Mask
 from loopwarden.markov.chains.system import Rows
 from loopwarden.markov.model import JumpTable

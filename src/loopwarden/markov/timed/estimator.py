@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array, eye_array, hstack
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.jit import stream_kernel
-from loopwarden.core.text import listed
+from loopwarden.base.errors import InputError
+from loopwarden.base.jit import stream_kernel
+from loopwarden.base.text import listed
 from loopwarden.markov.arrays import Floats, Indices
 from loopwarden.markov.chains.system import Rows
 from loopwarden.markov.events import Events

@@ -9,8 +9,8 @@ import math
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
 
-from loopwarden.core.errors import InputError
-from loopwarden.core.jit import kernel
+from loopwarden.base.errors import InputError
+from loopwarden.base.jit import kernel
 from loopwarden.markov.chains.system import Rows
 from loopwarden.markov.model import SILENT, Model
 from loopwarden.markov.timed.belief import (

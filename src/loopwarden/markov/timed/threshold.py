@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, gammaincinv, logit, ndtri, stdtrit
 
-from loopwarden.core.errors import InputError
+from loopwarden.base.errors import InputError
 from loopwarden.markov.arrays import Floats, Indices, Mask, row_starts
 from loopwarden.markov.chains import Chain
 from loopwarden.markov.detection import UNREACHABLE, Detection
@@ -55,6 +55,8 @@ MAX_HISTORY = 10_000_000
 
 @dataclass(frozen=True)
 class Rule:
+    """The probability from which to alarm, and how to simulate that."""
+
     threshold: float
     trials: int = 2_000
     max_history: int = 12_800
@@ -80,6 +82,8 @@ class Interval:
 
 @dataclass(frozen=True)
 class RuleResult:
+    """How often and how soon a rule detects an attack, and how often it alarms falsely."""
+
     threshold: float
     trials: int
     undecided_trials: int
@@ -95,11 +99,15 @@ class RuleResult:
 
 
 class Trials(NamedTuple):
+    """The outcomes of some simulated attacks."""
+
     outcomes: np.ndarray
     history_suffices: bool = True
 
 
 class RuleSimulation:
+    """Tries a rule on simulated runs of a model."""
+
     def __init__(self, model: Model, rule: Rule) -> None:
         model.require_rates("a threshold")
         self._model, self._rule, jumps = model, rule, model.table

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwarden.core.jit import kernel, stream_kernel
+from loopwarden.base.jit import kernel, stream_kernel
 from loopwarden.markov.arrays import Floats, Indices, Mask
 from loopwarden.markov.model import SILENT, JumpTable
 from loopwarden.markov.simulation import NO_JUMP, draw_jump, draw_stay
@@ -49,6 +49,8 @@ OUTCOME = np.dtype(
 
 
 class Monitor(NamedTuple):
+    """The estimator and its rule, as arrays that kernels can run."""
+
     belief: Belief
     silence: Silence
     jumps: JumpTable

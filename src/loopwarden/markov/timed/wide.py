@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwarden.core.jit import stream_kernel
+from loopwarden.base.jit import stream_kernel
 
 Wide = complex
 Wides = NDArray[np.complex128]

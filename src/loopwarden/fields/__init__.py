@@ -1,1 +1,0 @@
-"""Raw registers to named, typed tags."""

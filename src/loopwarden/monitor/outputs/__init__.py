@@ -1,0 +1,1 @@
+"""Events, and their delivery to files, syslog and webhooks."""

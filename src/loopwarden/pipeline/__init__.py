@@ -1,0 +1,1 @@
+"""The whole jobs: decode, learn, detect, and gather findings into incidents."""

@@ -1,0 +1,47 @@
+"""The record of Modbus in the registry."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwarden.base.arrays import Row
+from loopwarden.core.hosts import Hosts
+from loopwarden.core.location import Location
+from loopwarden.core.plant import IoStream
+from loopwarden.protocols.contract import Protocol
+from loopwarden.protocols.modbus.addresses import SPACES, parse_reference
+from loopwarden.protocols.modbus.codes import MAX_MESSAGE, MODBUS_PORT
+from loopwarden.protocols.modbus.words import function_name
+
+
+class Modbus(Protocol):
+    """Modbus/TCP. Its registers carry no type, and its replies no address."""
+
+    id, name, title = 1, "modbus", "Modbus"
+    ports = (MODBUS_PORT,)
+    spaces = SPACES
+    largest_message, largest_unit = MAX_MESSAGE, 255
+    most_connections = 1 << 13  # Each takes 10 kB.
+
+    def new_state(self, hosts: Hosts, streams: Sequence[IoStream]) -> tuple[Any, ...]:
+        from loopwarden.protocols.modbus.messages import DIALOGUE, ModbusState
+
+        return ModbusState(np.zeros(self.most_connections, DIALOGUE))
+
+    def locate(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
+        fields = dict(given)
+        if "reference" in fields:
+            if "table" in fields or "address" in fields:
+                raise ValueError("give either reference, or table and address")
+            fields["table"], fields["address"] = parse_reference(str(fields.pop("reference")))
+        return super().locate(fields)
+
+    def check(self, location: Location) -> None:
+        super().check(location)
+        if location.address > 0xFFFF:
+            raise ValueError("a Modbus address is at most 65535")
+
+    def describe_request(self, message: Row, server: str) -> str:
+        function = function_name(int(message["code"]), int(message["subcode"]))
+        return f"{function} to unit {message['unit']} of {server}"

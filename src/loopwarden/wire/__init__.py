@@ -1,1 +1,0 @@
-"""Captures to packets, messages and raw values. Nothing here knows about detection."""
