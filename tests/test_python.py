@@ -42,7 +42,7 @@ assert len(in_pandas) == 3600 and str(in_pandas["time"].dt.tz) == "UTC"
 def test_the_example_of_a_detector(tmp_path):
     checks = """
 from loopwarden.pipeline.detection import judge
-from loopwarden.wire.captures import Captures
+from loopwarden.capture.captures import Captures
 model, whole = evaluation.detection.model, evaluation.detection.incidents
 assert judge(model, Captures(run.today, chunk_bytes=90_000)).incidents == whole
 assert not judge(model, Captures(run.normal)).findings_frame().filter(detector="step").height

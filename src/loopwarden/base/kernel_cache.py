@@ -20,7 +20,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.types.containers import BaseTuple
 from numba.extending import is_jitted
 
@@ -33,10 +33,7 @@ _PLAIN = bool, int, float, complex, str, bytes, type(None), type(...), slice, np
 
 def keep_compiled(kernel: Any) -> None:
     """Give one of Numba's dispatchers this cache in place of none."""
-    try:
-        kernel._cache = _KernelCache(kernel)
-    except RuntimeError:  # Neither the installation nor the user's home can be written to.
-        _warn_of_no_cache()
+    kernel._cache = _Unopened(kernel)
 
 
 @cache
@@ -44,6 +41,21 @@ def _warn_of_no_cache() -> None:
     logging.getLogger("loopwarden").warning(
         "Compiled code cannot be kept, so every start is slow; set NUMBA_CACHE_DIR to a folder"
     )
+
+
+class _Unopened(NullCache):  # type: ignore[misc]
+    """Finding a cache's folder takes a while, and most kernels are only ever called by others."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            self._kernel._cache = _KernelCache(self._kernel)
+        except RuntimeError:  # Neither the installation nor the user's home can be written to.
+            _warn_of_no_cache()
+            return None
+        return self._kernel._cache.load_overload(signature, context)
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]
@@ -95,7 +107,7 @@ def _of_value(value: Any) -> object:
     if isinstance(value, Enum):
         return _of_value(type(value)), value.name
     if isinstance(value, np.ndarray | np.generic):
-        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+        return value.dtype.descr, value.shape, hashlib.sha256(value.tobytes()).digest()
     if isinstance(value, _PLAIN):
         return value
     if isinstance(value, tuple):

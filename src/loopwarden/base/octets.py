@@ -59,6 +59,20 @@ def copy(target: Array, source: Array) -> int:
 
 
 @bulk_kernel
+def read_words(words: Array, data: Array) -> None:
+    """Fill `words` from pairs of bytes, the high one first, for as long as there are any."""
+    for index in range(min(len(words), len(data) // 2)):
+        words[index] = data[2 * index] << 8 | data[2 * index + 1]
+
+
+@bulk_kernel
+def read_bits(words: Array, data: Array) -> None:
+    """The same from bits, the lowest of each byte first."""
+    for index in range(min(len(words), 8 * len(data))):
+        words[index] = data[index >> 3] >> (index & 7) & 1
+
+
+@bulk_kernel
 def fill(target: Array, value: int) -> int:
     for index in range(len(target)):
         target[index] = value

@@ -161,6 +161,8 @@ def _value(words: Array, span: Row, offset: int, field: Row) -> float:
     kind, size, bits = field["type"], np.int64(field["size"]), 0
     if field["in_words"]:
         start = span["values"] + offset
+        if kind == Type.UINT16:  # As most are.
+            return float(words[start])
         for index in range(size):
             bits = bits << 16 | words[start + (size - 1 - index if field["low_first"] else index)]
     else:

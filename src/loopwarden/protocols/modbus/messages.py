@@ -11,7 +11,7 @@ import numpy as np
 
 from loopwarden.base.arrays import NONE, Array, Row
 from loopwarden.base.jit import stream_kernel
-from loopwarden.base.octets import u8, u16
+from loopwarden.base.octets import read_bits, read_words, u8, u16
 from loopwarden.core.tables import Access, Action, Role
 from loopwarden.protocols.modbus.addresses import COIL, DISCRETE, HOLDING, INPUT
 from loopwarden.protocols.modbus.codes import (
@@ -264,11 +264,9 @@ def _read_values(counted: Array, count: int, span: Row, output: Output) -> bool:
     first = add_words(output, span, span["count"])
     words = output.words[first : first + span["count"]]
     if are_bits:
-        for index in range(len(words)):
-            words[index] = u8(counted, _BYTE_COUNT + index // 8) >> index % 8 & 1
+        read_bits(words, counted[_BYTE_COUNT:])
     else:
-        for index in range(len(words)):
-            words[index] = u16(counted, _BYTE_COUNT + 2 * index)
+        read_words(words, counted[_BYTE_COUNT:])
     return agrees
 
 
