@@ -1,6 +1,6 @@
 """The live monitor: its rate on an interface, its memory over time, and the console's speed.
 
-    python -m benchmarks.monitor [interface] [flows] [month] [console] [kills]
+    python -m benchmarks.monitor [interface] [flows] [month] [console] [kills] [lasting] [append]
 
 It needs root, for a network namespace in which loopback carries nothing else.
 """
@@ -17,6 +17,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import loopwarden
 from benchmarks.repeat import repeat
@@ -25,10 +26,13 @@ from loopwarden.capture.containers import FrameFinder
 from loopwarden.monitor.store import tokens
 from loopwarden.monitor.store.database import Store
 from tests.decoy.clients import eventually
-from tests.frames import ethernet, ip, pcap, tcp
-from tests.monitor.running import note, watch_process
+from tests.frames import Talk, ethernet, ip, pcap, save, tcp
+from tests.historian.reading import START, saved, waterworks
+from tests.monitor.running import note, rogue_write, watch_process
+from tests.monitor.test_folders import append as append_rows
 from tests.monitor.test_following import survive_kills
 from tests.monitor.test_interface import isolated, rogue_write_is_raised
+from tests.scripted import ScriptedPlant, tank
 
 REAL = SHARED / "data/captures/modbus/iti_ModbusTCP.pcap"
 PACKETS, RATE, BURST = 5_000_000, 250_000, 256
@@ -135,7 +139,7 @@ def console(folder):
             severity, 'closed', excuse, NULL, NULL, revision, stored, summary, detectors, names
             FROM incidents, c"""
         )
-        store.run(f"{numbers} INSERT INTO details SELECT id || n, record, findings FROM details, c")
+        store.run(f"{numbers} INSERT INTO details SELECT id || n, record, rules FROM details, c")
         print(f"With {store.value('SELECT count(*) FROM incidents'):,} incidents:")
     paths = "/", "/incidents", "/incidents?page=1900", "/incidents?q=lit301&severity=high"
     paths += "/incidents?q=nothing", "/incidents?state=new&detector=physics", f"/incidents/{key}"
@@ -158,8 +162,49 @@ def kills(folder):
     print(f"After 50 kills the store holds the {count} incidents of detect, and all were sent")
 
 
+def lasting(folder):
+    """A host that writes every two minutes keeps one incident open for a month."""
+    (plant := ScriptedPlant(folder)).learn(Talk().open().poll(tank(3000), period=10))
+    (captures := folder / "captures").mkdir()
+    day = Talk().open().poll(tank(8640, seed=1), period=10).records
+    day += [record for at in range(5, 86_400, 120) for record in rogue_write(at).records]
+    for number in range(DAYS):
+        path = save(captures / str(number), [(at + 86_400 * number, frame) for at, frame in day])
+        started = time.process_time()
+        loopwarden.watch(plant.model, folder / "state", follow=captures, once=True)
+        seconds = time.process_time() - started
+        path.unlink()
+        with closing(Store(folder / "state")) as store:
+            store.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            rewritten = store.value("SELECT sum(length(record) + length(rules)) FROM details")
+            rewritten += len(store.note("checkpoint"))
+        if number + 1 in (2, 3, 7, DAYS - 1, DAYS):
+            print(
+                f"Day {number + 1}: {seconds:.2f} CPU s, {rewritten >> 10} kB in each commit, "
+                f"{(folder / 'state/state.db').stat().st_size >> 10} kB stored"
+            )
+    print(f"Incidents: {sum(1 for _ in loopwarden.stored_incidents(folder / 'state'))}")
+
+
+def append(folder):
+    """Twenty rows, each appended to a followed export and then judged by a run of its own."""
+    loopwarden.learn(saved(waterworks(3000), folder / "normal"), folder / "model")
+    for rows in 70_000, 7_000_000:
+        today = pl.concat([waterworks(35_000, seed=1)] * (rows // 35_000 + 1))[: rows + 20]
+        today = today.with_columns(time=START + pl.duration(minutes=pl.int_range(pl.len())))
+        path, state, seconds = folder / f"{rows}/export", folder / f"state-{rows}", []
+        for part in today[:rows], *today[rows:].iter_slices(1):
+            append_rows(path, part)
+            started = time.process_time()
+            loopwarden.watch(folder / "model", state, follow=path.parent, once=True)
+            seconds.append(time.process_time() - started)
+        print(f"At {path.stat().st_size / 1e6:.0f} MB: median {np.median(seconds[1:]):.3f} CPU s")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (interface, flows, month, console, kills)}
+    parts = {
+        part.__name__: part for part in (interface, flows, month, console, kills, lasting, append)
+    }
     if "ISOLATED" not in os.environ:
         words = isolated(sys.executable, "-m", "benchmarks.monitor", *sys.argv[1:])
         sys.exit(subprocess.call(words, env=os.environ | {"ISOLATED": "1"}) if words else __doc__)

@@ -1,6 +1,7 @@
 """Builds captures by hand, with no help from the code under test."""
 
 import struct
+from functools import cache
 from ipaddress import ip_address
 
 START = 1_700_000_000
@@ -8,8 +9,11 @@ HMI, PLC, STRANGER = "10.0.0.2", "10.0.0.5", "10.0.0.66"
 SYN, ACK, PUSH = 0x02, 0x10, 0x18
 
 
+_address = cache(ip_address)
+
+
 def ip(source, destination, protocol, payload):
-    source, destination = ip_address(source), ip_address(destination)
+    source, destination = _address(source), _address(destination)
     if source.version == 6:
         header = struct.pack(">IHBB", 6 << 28, len(payload), protocol, 64)
     else:

@@ -48,8 +48,8 @@ assert judge(model, Captures(run.today, chunk_bytes=90_000)).incidents == whole
 assert not judge(model, Captures(run.normal)).findings_frame().filter(detector="step").height
 """
     assert "at once; in training it was at most" in run_page("extending.md", tmp_path, checks)
-    with pytest.raises(loopwarden.InputError, match=r"other detectors .*\(step\)"):
-        loopwarden.detect(tmp_path / "plant.model", tmp_path / "plant" / "today.pcap")
+    detection = loopwarden.detect(tmp_path / "plant.model", tmp_path / "plant" / "today.pcap")
+    assert "`step` did not run" in detection.reading.notes[-1]
 
 
 def day(seconds, seed=0):

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from loopwarden.report.coverage import write_coverage_report
     from loopwarden.report.detection import write_report
     from loopwarden.simulator.simulation import simulate
+    from loopwarden.site.file import Outputs
     from loopwarden.sites.cluster import Tls
     from loopwarden.sites.detection import detect_sites
     from loopwarden.sites.report import write_sites_report
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "InputError",
+    "Outputs",
     "Tls",
     "coverage",
     "decode",
@@ -55,6 +57,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "Outputs": "site.file",
     "Tls": "sites.cluster",
     "coverage": "assess.coverage.survey",
     "decode": "pipeline.decoding",

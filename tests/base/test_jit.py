@@ -27,10 +27,12 @@ def extra(state):
 """,
     "state": """
 import typing
-class State(typing.NamedTuple):
+class Parent(typing.NamedTuple):
     low: int; high: int
     def extra(self):
         return 0
+class State(Parent):
+    pass
 """,
     "caller": """
 from loopwarden.base.jit import stream_kernel
@@ -81,3 +83,9 @@ def test_a_global_whose_changes_could_go_unnoticed_is_refused():
     opaque = Path()
     with pytest.raises(TypeError, match="could not notice"):
         kernel(lambda: opaque)()
+    with pytest.raises(TypeError, match="neither a kernel nor a hook"):
+        kernel(lambda: overloadable())()
+
+
+def overloadable():
+    """Numba's `overload` could put any code behind this."""

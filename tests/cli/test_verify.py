@@ -42,8 +42,7 @@ def test_files_that_it_writes(tmp_path):
 
 def test_naming_attacks_in_an_automaton(tmp_path):
     file = tmp_path / "plant.fsm"
-    text = "2\n0,0 0 2\ntick 0,0 c o\nleak 0,1 uc uo\n0,1 0 1\ndr\x1bip 0,1 uc o\n"
-    file.write_text(text.replace(" ", " " * 5))  # With over 1% of control characters it is no text.
+    file.write_text("2\n0,0 0 2\ntick 0,0 c o\nleak 0,1 uc uo\n0,1 0 1\ndr\x1bip 0,1 uc o\n")
     text = run("verify", file, "--attack", "wet=0,1", "--fault", "leak", "--advise").stdout
     assert "Attack wet: always detected" in text
     assert "Attack leak: always detected" in text

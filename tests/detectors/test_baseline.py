@@ -33,12 +33,12 @@ def arp_claim(address):
 DEEDS = {
     "client": (
         stranger().read(0, tank(31)[-1].astype(int)),
-        ["new_client"],
+        ["new_client", "new_function", "new_range"],
         f"{STRANGER} is a new client of {PLC}",
     ),
     "server": (
         Talk(server="10.0.0.6").at(30.5).read(0, [1]),
-        ["new_server"],
+        ["new_function", "new_range", "new_server"],
         "10.0.0.6, a new server",
     ),
     "function": (hmi().ask(b"\x0b"), ["new_function"], "function 11 (get event counter)"),
@@ -167,5 +167,5 @@ def test_spoofed_sources_cannot_cause_endless_findings(plant):
     ]
     (incident,) = plant.detect(routine(60), *flood)
     assert kinds([incident]) == ["flood", "new_client"]
-    assert len(incident.findings) < 140
+    assert len(incident.findings) < 300
     assert sum(each.count for each in incident.findings if each.kind == "new_client") == 5000

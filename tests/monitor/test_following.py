@@ -4,7 +4,8 @@ import random
 import shutil
 import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
+from itertools import product
 
 import polars as pl
 import pytest
@@ -18,22 +19,39 @@ from loopwarden.monitor.store.database import Store
 from loopwarden.monitor.store.retention import prune
 from loopwarden.site.file import Outputs
 from tests.decoy.clients import eventually
+from tests.frames import PLC, STRANGER, Talk
 from tests.historian.reading import during, saved, waterworks
 from tests.monitor.running import detected, note, rogue_write, stored, watch_process, watching
 from tests.pipeline.test_archives import pieces_of
 from tests.scripted import routine
 from tests.support import program, run
 
+LONG_AGO = """
+[[maintenance]]
+start = {year}-01-01T00:00:00Z
+end = {year}-01-02T00:00:00Z
+tags = ["LIT101"]
+"""
+
 
 def survive_kills(model, capture, folder, kills):
-    """Feeds a folder bit by bit, and kills the monitor at a random moment after each bit."""
+    """Feeds a folder bit by bit, and kills the monitor at a random moment after each bit.
+
+    The site file or the model changes before most starts, in ways that change no finding.
+    """
     (header, pieces), draw = pieces_of(capture, 2 * kills), random.Random(7)
     (captures := folder / "captures").mkdir()
-    state = folder / "state"
+    state, site = folder / "state", folder / "changing.toml"
+    model = shutil.copy(model, folder / "changing.model")
     words = model, "--follow", captures, "--state", state, "--jsonl", folder / "alerts"
+    words += "--site", site
     for number, piece in enumerate(pieces):
         content = header + piece
         (captures / f"{number}.pcap").write_bytes(content[: draw.randrange(len(content))])
+        if number % 6 == 1:
+            site.write_text(LONG_AGO.format(year=1990 + number // 6))
+        elif number % 6 == 5:
+            loopwarden.disguise(model, folder / f"lookalike-{number}")
         if number % 2:
             with watch_process(*words):
                 if number == 3:  # On a busy machine, all other kills may come before a checkpoint.
@@ -44,6 +62,7 @@ def survive_kills(model, capture, folder, kills):
     run("watch", *words, "--once")
     expected = detected(model, capture)
     assert stored(state) == expected
+    assert note(state, "status")["revision"] > 2
     alerts = [json.loads(line) for line in (folder / "alerts").read_text().splitlines()]
     told = {each["loopwarden"].get("incident") for each in alerts if "loopwarden" in each}
     assert told >= {each["id"] for each in expected}
@@ -115,8 +134,42 @@ def test_health_has_alerts_of_its_own(site):
         eventually(lambda: failing() >= {"arrivals", "files"}, 20)
         site.capture("captures/2", *(rogue_write(at) for at in (90_000, 90_001)))
         eventually(lambda: "clock" in failing())
-    actions = [event["event"]["action"] for event in events]
-    assert {"heartbeat", "health-restored"} <= set(actions)
+        eventually(lambda: "health-restored" in {each["event"]["action"] for each in events})
+    assert "heartbeat" in {each["event"]["action"] for each in events}
+
+
+def test_a_folder_that_is_gone_is_told_at_once(site):
+    events = []
+    with watching(site.model, site.state, follow=site.captures, listener=events.append):
+        site.captures.rmdir()
+        eventually(lambda: any(str(site.captures) in each["message"] for each in events))
+        site.captures.mkdir()
+        site.capture("captures/1", routine(100, seed=1), rogue_write(50))
+        eventually(lambda: stored(site.state))
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_two_taps_that_deliver_in_turn_raise_no_silence(plant, is_running):
+    def traffic(seconds, seed):
+        return [routine(seconds, seed, server=each).records for each in (PLC, "10.0.0.6")]
+
+    def deliver(tap, start):
+        records = [each for each in today[tap] if start <= each[0] < start + 200]
+        plant.capture(f"captures/{tap}-{start}", records)
+
+    plant.learn(*traffic(1200, 0))
+    (captures := plant.folder / "captures").mkdir()
+    state, today = plant.folder / "state", traffic(600, 1)
+    today[1] += Talk(STRANGER, "10.0.0.6").at(450).open().write(3, 999).records
+    with watching(plant.model, state, follow=captures) if is_running else nullcontext():
+        for start, tap in product((0, 200, 400), (0, 1)):
+            deliver(tap, start)
+            if is_running:
+                time.sleep(1.5)
+            else:
+                loopwarden.watch(plant.model, state, follow=captures, once=True)
+    (incident,) = stored(state)
+    assert {each["actor"] for each in incident["findings"]} == {STRANGER}
 
 
 def test_a_changed_model_is_taken_up(site):
@@ -169,13 +222,13 @@ def test_a_full_disk_loses_nothing_and_alerts_still_go_out(site, tmp_path):
 def test_what_waits_for_the_store_is_bounded(site):
     site.capture("captures/1", routine(60, seed=1), rogue_write(50))
     work = Analysis(load_model(site.model))
-    for chunk in CaptureFollower(site.captures, {}).poll():
+    for chunk in CaptureFollower(site.captures, {}, load_model(site.model).plant).poll():
         work.take(chunk)
     (case,) = work.cases.values()
     work.cases = dict.fromkeys(range(3000), case)
     work.shed()
     assert list(work.cases) == list(range(1000, 3000))
-    assert [key for key, each in work.cases.items() if each.packets] == list(range(2900, 3000))
+    assert [key for key, each in work.cases.items() if each.captures] == list(range(2900, 3000))
 
 
 def test_retention_goes_by_when_a_thing_was_stored_and_by_size(site):

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -14,7 +15,8 @@ from pymodbus.client import ModbusTcpClient
 
 import loopwarden
 from tests.decoy.clients import eventually
-from tests.monitor.running import detected, note, stored, watch_process
+from tests.monitor.running import detected, note, rogue_write, stored, watch_process, watching
+from tests.scripted import ScriptedPlant, routine
 from tests.support import program
 
 
@@ -87,13 +89,42 @@ def rogue_write_is_raised(folder):
     return delay
 
 
-def test_a_rogue_write_on_an_interface(tmp_path):
-    """`benchmarks.monitor` measures how soon."""
-    if not (words := isolated(sys.executable, "-m", __name__, tmp_path)):
+def time_unseen_is_told(folder):
+    def link(words):
+        subprocess.run(["ip", *words.split()], check=True)
+
+    def make_tap():
+        for words in "link add tap type veth peer name far", "link set tap up", "link set far up":
+            link(words)
+
+    def was_told(words):
+        return any(words in each["message"] for each in events)
+
+    plant, state, events = ScriptedPlant(folder), folder / "state", []
+    plant.learn(routine(100))
+    make_tap()
+    with watching(plant.model, state, interface="tap", listener=events.append):
+        eventually(lambda: note(state, "status"))
+    assert not was_told("was down")
+    with watching(plant.model, state, interface="tap", listener=events.append):
+        eventually(lambda: was_told("The monitor was down for"))
+        link("link delete tap")
+        eventually(lambda: was_told("tap is gone"))
+        make_tap()
+        eventually(lambda: was_told("tap was made anew"))
+        with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as far:
+            for _, frame in rogue_write(0).records:
+                far.sendto(frame, ("far", 0))
+        eventually(lambda: was_told("10.0.0.66"))
+
+
+@pytest.mark.parametrize("scene", [rogue_write_is_raised, time_unseen_is_told])
+def test_on_an_interface(tmp_path, scene):
+    if not (words := isolated(sys.executable, "-m", __name__, scene.__name__, tmp_path)):
         pytest.skip("a network namespace needs root")
     result = subprocess.run(words, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 
 
 if __name__ == "__main__":
-    print(f"{rogue_write_is_raised(Path(sys.argv[1])):.2f}")
+    globals()[sys.argv[1]](Path(sys.argv[2]))

@@ -6,11 +6,13 @@ import shutil
 import time
 from types import SimpleNamespace
 
+import pytest
+
 import loopwarden
 from loopwarden.monitor.health import Health
-from loopwarden.monitor.store import actions
+from loopwarden.monitor.store import actions, listings
 from loopwarden.monitor.store.database import Store
-from tests.frames import Talk, pcap
+from tests.frames import PLC, STRANGER, Talk, ethernet, ip, pcap
 from tests.monitor.running import note, rogue_write, stored
 from tests.scripted import routine
 from tests.support import run
@@ -86,17 +88,50 @@ def test_an_incident_of_the_last_window_keeps_its_packets(site):
     site.capture("captures/1", routine(50, seed=1), rogue_write(49.5))
     assert once(site) == ["incident-raised"]
     with Store(site.state) as store:
-        packets = store.value("SELECT packets FROM evidence")
+        packets = listings.packets(store, stored(site.state)[0]["id"])
         site.capture("captures/1", routine(100, seed=1), rogue_write(49.5))
         assert once(site) == []
-        assert store.value("SELECT packets FROM evidence") == packets is not None
+        assert listings.packets(store, stored(site.state)[0]["id"]) == packets != b""
 
 
 def test_an_incident_that_is_still_open_has_its_packets(site):
     site.capture("captures/1", routine(100, seed=1), rogue_write(50))
     once(site)
     with Store(site.state) as store:
-        assert store.value("SELECT packets FROM evidence")
+        assert listings.packets(store, stored(site.state)[0]["id"])
+
+
+def test_each_finding_has_its_packets(site):
+    pings = [(at, ethernet(ip(STRANGER, PLC, 1, b"\x08" + bytes(7)))) for at in range(20, 900, 50)]
+    write = rogue_write(800)
+    site.capture("captures/1", routine(900, seed=1), pings, write)
+    once(site)
+    (incident,) = stored(site.state)
+    with Store(site.state) as store:
+        packets = listings.packets(store, incident["id"])
+    assert all(frame in packets for _, frame in [pings[0], *write.records])
+
+
+@pytest.mark.parametrize("change", ["disguise", "training"])
+def test_lessons_and_device_history_outlast_a_changed_model(site, change):
+    (spool := site.folder / "spool").mkdir()
+    (spool / "visit.pcap").write_bytes(pcap(fiddling(0).records))
+    site.capture("captures/1", routine(100, seed=1), rogue_write(50))
+    once(site, spool=spool)
+    for lesson in note(site.state, "lessons"):
+        act(site, "approve", lesson["id"])
+    once(site, spool=spool)
+    lessons = note(site.state, "lessons")
+    (spool / "visit.pcap").unlink()
+    if change == "disguise":
+        loopwarden.disguise(site.model, site.folder / "lookalike")
+    else:
+        site.learn(routine(1200, seed=2))
+    site.capture("captures/1", routine(900, seed=1), rogue_write(50), fiddling(700))
+    once(site, spool=spool)
+    assert note(site.state, "lessons") == lessons != []
+    assert "incremental" in stored(site.state)[-1]["detectors"]
+    assert STRANGER in str(note(site.state, "talks"))
 
 
 def test_a_rise_in_the_last_window_is_told_once(site):

@@ -46,7 +46,10 @@ def kinds(incidents):
 def test_a_new_client_among_io_streams(testbed):
     (incident,) = detect(*testbed)
     assert incident["devices"] == ["192.168.1.10", "192.168.1.234"]
-    assert (incident["severity"], kinds([incident])) == ("high", {"new_client"})
+    assert (incident["severity"], kinds([incident])) == (
+        "high",
+        {"new_client", "new_function", "new_range"},
+    )
 
 
 def test_the_so_called_upload_is_a_stop_and_a_download(testbed):

@@ -59,4 +59,4 @@ def test_a_scan(real):
 def test_a_new_client(real):
     incident = spliced(real, real[2]("141.81.0.99", STATION).ask(b"\x04\0\x30\0\x28", unit=255))
     assert incident.devices == [STATION, "141.81.0.99"]
-    assert kinds([incident]) == ["new_client"]
+    assert kinds([incident]) == ["new_client", "new_function", "new_range"]

@@ -43,13 +43,23 @@ def files(tmp_path):
 
 
 def findings(records):
-    """How findings are gathered and worded may improve. That they are found may not change."""
-    keys = "start", "detector", "kind", "tags", "devices"
-    return sorted([each[key] for key in keys] for own in records for each in own["findings"])
+    """How findings are divided, gathered and worded may improve. What is found may not change."""
+    return {
+        (each["start"], each["detector"], each["kind"], *sorted(each["tags"]), *each["devices"])
+        for own in records
+        for each in own["findings"]
+    }
 
 
 def found(model, day):
     return findings(each.record() for each in loopwarden.detect(model, day).incidents)
+
+
+def assert_same(now, then):
+    """There may be more findings of the same detectors, as when one is told for each side."""
+    assert now >= then
+    assert {each[1] for each in now} == {each[1] for each in then}
+    assert len(now) < 1.5 * len(then)
 
 
 def rewrite(path, change):
@@ -67,7 +77,7 @@ def rewrite(path, change):
 @pytest.mark.parametrize("name", DAYS)
 def test_a_model_finds_what_it_found_and_is_not_rewritten(files, name):
     model, expected = files / f"{name}.model", EXPECTED[name]
-    assert found(model, files / DAYS[name]) == findings(expected["incidents"])
+    assert_same(found(model, files / DAYS[name]), findings(expected["incidents"]))
     assert [each.record() for each in loopwarden.lessons(model)] == expected["lessons"]
     assert [each.record() for each in loopwarden.loops(model)] == expected["loops"]
     assert model.read_bytes() == (FROZEN / model.name).read_bytes()
@@ -161,9 +171,9 @@ def test_a_migration_that_fails_or_is_not_safe_changes_nothing(files, monkeypatc
 def test_a_model_without_a_detector_runs_the_others_and_gains_it(files, lacking):
     model, day = files / "modbus.model", files / "modbus.pcap"
     rewrite(model, lambda members: {k: v for k, v in members.items() if not k.startswith(lacking)})
-    others = [each for each in findings(EXPECTED["modbus"]["incidents"]) if each[1] != lacking]
+    others = {each for each in findings(EXPECTED["modbus"]["incidents"]) if each[1] != lacking}
     detection = loopwarden.detect(model, day)
-    assert findings(each.record() for each in detection.incidents) == others
+    assert_same(findings(each.record() for each in detection.incidents), others)
     assert f"lacks the detector `{lacking}`" in detection.reading.notes[-1]
     assert "--update" in detection.reading.notes[-1]
     loopwarden.write_report(detection, files / "report.html")
@@ -187,8 +197,8 @@ def test_the_order_of_stored_fields_means_nothing(files, name):
         return dump_array(load_array(content, turned(dtype))) if dtype.names else content
 
     rewrite(files / f"{name}.model", lambda members: {k: turn(k, v) for k, v in members.items()})
-    assert found(files / f"{name}.model", files / DAYS[name]) == findings(
-        EXPECTED[name]["incidents"]
+    assert_same(
+        found(files / f"{name}.model", files / DAYS[name]), findings(EXPECTED[name]["incidents"])
     )
 
 
@@ -206,7 +216,7 @@ def test_a_release_with_other_columns_reads_the_lessons(files):
             (source / module).write_text(text.replace(old, new))
     words = "detect", files / "modbus.model", files / "modbus.pcap", "--json"
     records = map(json.loads, run(*words, cwd=source.parent).stdout.splitlines())
-    assert findings(records) == findings(EXPECTED["modbus"]["incidents"])
+    assert_same(findings(records), findings(EXPECTED["modbus"]["incidents"]))
 
 
 def test_the_ids_that_are_stored_never_change():

@@ -51,5 +51,10 @@ def read_numbers(cells: pl.Series, has_commas: bool) -> pl.Series:
 
 
 def _bare(cells: pl.Series) -> pl.Series:
-    digits = cells.str.normalize("NFKC").str.replace_all(r"[\s'%\x00]", "")
+    # Full-width digits are digits, but 10² is not 102.
+    digits = (
+        cells.str.replace_all(r"\p{No}", "?")
+        .str.normalize("NFKC")
+        .str.replace_all(r"[\s'%\x00]", "")
+    )
     return digits.str.replace("\N{MINUS SIGN}", "-")

@@ -54,17 +54,15 @@ def read_text(path: Path, limit_bytes: int) -> str:
         raw = file.read(limit_bytes + 1)
     if len(raw) > limit_bytes:
         raise InputError(f"{path}: larger than the limit of {limit_bytes >> 20} MiB")
-    encoding = encoding_of(raw)
-    if encoding is None:
-        raise InputError(f"{path}: not a text file")
-    return raw.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    return raw.decode(encoding_of(raw), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def encoding_of(start: bytes) -> str | None:
-    """The encoding of a text that starts with these bytes, or None if it is no text."""
+def encoding_of(start: bytes) -> str:
+    """The encoding of a text that starts with these bytes. Its reader will refuse what is none."""
     import chardet
 
-    return chardet.detect(start, max_bytes=len(start) + 1, include_encodings=_ENCODINGS)["encoding"]
+    found = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8-sig"
 
 
 @contextmanager

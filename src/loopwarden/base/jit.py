@@ -51,7 +51,8 @@ def hook(declaration: Function) -> Function:
 
     @overload(declaration, jit_options=_STREAM, strict=False)  # type: ignore[untyped-decorator]
     def choose(owner: Any, *others: Any) -> Any:
-        return getattr(owner.instance_class, declaration.__name__, declaration)
+        method = getattr(owner.instance_class, declaration.__name__, declaration)
+        return getattr(method, "py_func", method)
 
     return declaration
 

@@ -116,20 +116,32 @@ def _of_value(value: Any) -> object:
         return sorted(repr(_of_value(each)) for each in value)
     if is_jitted(value):
         return sorted(value.targetoptions.items()), _of_definition(value.py_func)
+    if isinstance(value, dict | list | set):
+        return None  # No kernel can use these, so its name is that of some attribute.
+    if isinstance(value, FunctionType) and not (value.__name__ in HOOKS or _is_of_library(value)):
+        raise TypeError(f"a kernel uses {value.__name__}, which is neither a kernel nor a hook")
     return _of_definition(value)
+
+
+def _is_of_library(value: Any) -> bool:
+    home = getattr(value, "__module__", None) or type(value).__module__
+    return home.partition(".")[0] in _LIBRARIES
 
 
 @cache
 def _of_definition(value: Any) -> str:
     """Of a function or class. Kernels do not recurse, so neither can this without end."""
-    home = getattr(value, "__module__", None) or type(value).__module__
-    if home.partition(".")[0] in _LIBRARIES:
-        return f"{home}.{getattr(value, '__name__', value)}"
+    if _is_of_library(value):
+        return str(getattr(value, "__name__", value))
     if isinstance(value, EnumType):
         return _digest([(name, each.value) for name, each in value.__members__.items()])  # type: ignore[var-annotated]
     if isinstance(value, type) and issubclass(value, tuple):
-        code = [(name, _of_definition(each)) for name, each in vars(value).items() if name in HOOKS]
-        return _digest(home, value.__name__, vars(value).get("_fields"), code)
+        hooks = [
+            (name, _of_value(getattr(value, name, None)))
+            for name in sorted(HOOKS)
+            if hasattr(value, name)
+        ]
+        return _digest(value.__module__, value.__name__, getattr(value, "_fields", None), hooks)
     if isinstance(value, FunctionType):
         cells = tuple(cell.cell_contents for cell in value.__closure__ or ())
         return _digest(

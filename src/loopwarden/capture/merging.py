@@ -5,7 +5,7 @@ frames are put in order, and a frame that another file also holds is dropped.
 """
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -66,19 +66,28 @@ class Merger:
         self._chunk_bytes = chunk_bytes
         self._latest = np.empty(0, _COPY)  # The frames at the last time that was merged.
 
-    def chunks(self, advance: Advance = lambda size: None) -> Iterator[Chunk]:
+    def chunks(
+        self, advance: Advance = lambda size: None, until: Callable[[], int] = lambda: 1 << 62
+    ) -> Iterator[Chunk]:
+        """It stops early where `until`, which is asked before each chunk, gives an earlier time."""
         with closing(_OpenFiles(advance)) as files:
             while self._heads or self._waiting:
                 self._heads = [head for head in self._heads if self._refill(head, files)]
                 limits = [int(head.keys[-1]) for head in self._heads]
                 limits += [reader.start - 1 for reader in self._waiting[-1:]]
-                parts = [head.take(min(limits)) for head in self._heads]
+                limit = until()
+                parts = [head.take(min([*limits, limit])) for head in self._heads]
                 if parts := [part for part in parts if len(part.frames)]:
                     if len((chunk := self._joined(parts)).frames):
                         yield chunk
-                elif self._waiting:
+                elif not self._waiting or self._waiting[-1].start > limit:
+                    return
+                else:
                     self._begin(self._waiting.pop())
                     files.prepare(self._waiting[: -1 - _DECOMPRESSED_AHEAD : -1])
+
+    def unfinished(self) -> list[FileReader]:
+        return [*(head.reader for head in self._heads), *self._waiting]
 
     def given(self) -> Iterator[tuple[FileReader, int]]:
         """How many of each file's packets have been passed on."""

@@ -4,9 +4,11 @@ A chunk ends with the last whole record that was read. The rest is read again wi
 file that is still being written can be followed.
 """
 
+import copy
 import hashlib
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +22,7 @@ from loopwarden.capture.compression import Decompressed, DecompressedAhead
 from loopwarden.capture.containers import MAGIC_NUMBERS, FrameFinder, section_comments
 from loopwarden.capture.mark import Mark
 
-_PEEK_BYTES = 1 << 12
+_PEEK_BYTES, _SAMPLE_BYTES = 1 << 12, 1 << 20
 _MAGIC_BYTES = 4
 _STRAY = 3600 * SECOND
 
@@ -45,6 +47,7 @@ class FileReader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.skipped = 0  # The packets at its start that are not wanted.
+        self.last_wanted = 1 << 62  # The number of the last one that is.
         head, trouble, self.is_compressed = _head(path, _PEEK_BYTES)
         if head[:_MAGIC_BYTES] not in MAGIC_NUMBERS:
             cause = trouble or ("not a pcap or pcapng capture" if head else "the file is empty")
@@ -70,6 +73,19 @@ class FileReader:
         self._offset = 0
         self._finder: FrameFinder | None = None
 
+    def sample(self) -> list[tuple[Array, Array]]:
+        """The first chunk of the file, if it can be read, without moving on in it."""
+        twin = copy.copy(self)
+        twin._rewind()
+        with (
+            suppress(OSError),
+            closing(
+                FileReader.chunks(twin, Decompressed(self.path), _SAMPLE_BYTES, lambda size: None)
+            ) as chunks,
+        ):
+            return list(islice(chunks, 1))
+        return []
+
     def open(self) -> Decompressed:
         return (DecompressedAhead if self.is_compressed else Decompressed)(self.path, self._offset)
 
@@ -80,7 +96,7 @@ class FileReader:
         finder = self._finder = self._finder or FrameFinder()
         buffer, rest, reported, trouble = np.empty(chunk_bytes, np.uint8), 0, 0, ""
         with closing(stream):
-            while not (trouble or finder.damaged):
+            while not (trouble or finder.damaged) and self.packets < self.last_wanted:
                 if rest == len(buffer):  # One record is larger than the buffer.
                     buffer = np.concatenate([buffer, buffer])
                 size, trouble = stream.fill(buffer[rest:])
@@ -89,8 +105,9 @@ class FileReader:
                 data = buffer[: rest + size]
                 frames, taken = finder.find(data)
                 unwanted = max(self.skipped - self.packets, 0)
+                wanted = max(self.last_wanted - self.packets, 0)
                 self.packets += len(frames)
-                frames = frames[unwanted:]
+                frames = frames[unwanted:wanted]
                 self._offset += taken
                 advance((position := stream.tell()) - reported)
                 reported = position

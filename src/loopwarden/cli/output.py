@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from loopwarden.base.text import printable
 
 BAD_INPUT = 2
-SOME_FILES_UNREADABLE = 3
+INCOMPLETE = 3  # Some files were unreadable, or some alerts undelivered.
 
 
 def say(line: str = "") -> None:

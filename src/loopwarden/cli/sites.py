@@ -8,7 +8,7 @@ from loopwarden.base.errors import InputError
 from loopwarden.cli import progress
 from loopwarden.cli.incidents import say_incident
 from loopwarden.cli.options import check_report
-from loopwarden.cli.output import SOME_FILES_UNREADABLE, note, say, say_json
+from loopwarden.cli.output import INCOMPLETE, note, say, say_json
 
 
 def sites(
@@ -66,4 +66,4 @@ def sites(
         loopwarden.write_sites_report(fleet, report)
         note(f"Wrote {report}")
     if any(site.reading is None or site.reading.unreadable for site in fleet.sites):
-        raise typer.Exit(SOME_FILES_UNREADABLE)
+        raise typer.Exit(INCOMPLETE)

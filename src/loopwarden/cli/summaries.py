@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loopwarden.base.text import printable
-from loopwarden.cli.output import SOME_FILES_UNREADABLE, note, say
+from loopwarden.cli.output import INCOMPLETE, note, say
 
 if TYPE_CHECKING:
     from loopwarden.pipeline.census import Conversation, Flow
@@ -92,4 +92,4 @@ def conclude(reading: "Reading") -> None:
     for line in reading.omissions():
         note(line)
     if reading.unreadable:
-        raise typer.Exit(SOME_FILES_UNREADABLE)
+        raise typer.Exit(INCOMPLETE)

@@ -8,7 +8,7 @@ import typer
 
 import loopwarden
 from loopwarden.cli.options import DEFAULT_STATE, Dates, Decimal, State, TimeZone
-from loopwarden.cli.output import SOME_FILES_UNREADABLE, note, say, say_json
+from loopwarden.cli.output import INCOMPLETE, note, say, say_json
 from loopwarden.cli.signals import stop_on_signals
 from loopwarden.cli.summaries import ModelArgument
 
@@ -29,6 +29,8 @@ def watch(
     syslog: Annotated[str | None, _option("URL", "tcp://, tls:// or udp://HOST:PORT.")] = None,
     cef: Annotated[bool, typer.Option("--cef", help="Send CEF over syslog.")] = False,
     webhook: Annotated[str | None, _option("URL", "Post each event to it.")] = None,
+    mail: Annotated[str | None, _option("URL", "Mail alerts through smtp://HOST:PORT.")] = None,
+    mail_to: Annotated[list[str] | None, _option("ADDRESS", "Who gets that mail.")] = None,
     metrics: Annotated[str | None, _option("FILE", "Keep Prometheus metrics in it.")] = None,
     keep_days: Annotated[float, _option("N", "How long things stay stored.")] = 365,
     max_gigabytes: Annotated[float, _option("N", "The most that the store may hold.")] = 2,
@@ -54,14 +56,22 @@ def watch(
                 say("  ".join([*words, event["event"]["action"], event["message"]]))
             sys.stdout.flush()
 
-    unreadable = loopwarden.watch(
+    troubles = loopwarden.watch(
         model,
         state,
         interface=interface,
         follow=follow,
         spool=spool,
         site=site,
-        outputs=Outputs(jsonl=jsonl, syslog=syslog, cef=cef, webhook=webhook, metrics=metrics),
+        outputs=Outputs(
+            jsonl=jsonl,
+            syslog=syslog,
+            cef=cef,
+            webhook=webhook,
+            mail=mail,
+            mail_to=tuple(mail_to or ()),
+            metrics=metrics,
+        ),
         keep_days=keep_days,
         max_gigabytes=max_gigabytes,
         overdue=overdue,
@@ -73,7 +83,7 @@ def watch(
         dates=dates,
         decimal=decimal,
     )
-    if once and unreadable:
-        for trouble in unreadable:
-            note(f"Not read: {trouble}")
-        raise typer.Exit(SOME_FILES_UNREADABLE)
+    if once and troubles:
+        for trouble in troubles:
+            note(trouble)
+        raise typer.Exit(INCOMPLETE)

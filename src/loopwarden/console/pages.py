@@ -51,6 +51,8 @@ def incident(store: Store, request: Request) -> Context:
         "incident": row,
         "record": record,
         "charts": [charts.chart(plot) for plot in listings.plots(row)],
+        "facts": listings.latest_facts(store, key, 10),
+        "rules": [rule["text"] for rule in json.loads(row["rules"])],
         "history": actions.history(store, key),
         "waiting": actions.waiting(store).get(key),
         "names": store.note("plant", _NO_PLANT)["names"],
@@ -118,9 +120,12 @@ def coverage(store: Store, request: Request) -> Context:
 
 
 def audit(store: Store, request: Request) -> Context:
+    rules: dict[str, list[str]] = {}
+    for rule in store.note("acceptances", []):
+        rules.setdefault(rule["incident"], []).append(rule["text"])
     return {
         "listing": listings.audit_trail(store, request.query_params),
         "revisions": recent_revisions(store, 20),
-        "accepted": store.note("accepted", []),
+        "accepted": rules,
         "waiting": actions.waiting(store),
     }

@@ -30,6 +30,7 @@ MAX_TAGS = 200_000  # A large treatment works has a tenth of that.
 MAX_DEVICES = 4096
 _RHYTHM_CHANGES = 20
 WELL_TRAINED = 1000  # Windows.
+RANGE_SIDES = " below its range", " above its range"
 
 
 class Kind(IntEnum):
@@ -86,6 +87,10 @@ class Tag(Record):
         words = (word for word, state in self.states if state == value)
         return next(words, f"{number(value)} {self.units}".strip())
 
+    def show_limit(self, side: int, limit: float) -> str:
+        """`limit` counts in the direction of `side`, which is 1 or -1."""
+        return f"{'up' if side > 0 else 'down'} to {self.show(side * limit + 0.0)}"
+
     def show_range(self, low: float, high: float) -> str:
         if low == high:
             return f"always {self.show(low)}"
@@ -131,6 +136,15 @@ class Description(Record):
     is_centred: bool = False
 
 
+@dataclass
+class Edges:
+    """Where it changes whether an alarm is excused. No finding may lie on both sides of one."""
+
+    times: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    extents: Array = field(default_factory=lambda: np.empty(0))
+    period: int = 0  # If it is not 0, every multiple of it is such a time.
+
+
 @dataclass(frozen=True)
 class Plant:
     """The devices and tags that were learned, with how each tag behaved."""
@@ -139,6 +153,7 @@ class Plant:
     profiles: Array  # One for each tag.
     trained_windows: int
     hosts: Hosts = field(default_factory=Hosts)
+    edges: Edges = field(default_factory=Edges)  # Set by whoever judges.
 
     def __post_init__(self) -> None:
         for address in (*self.devices, *self.description.clients):
@@ -185,16 +200,10 @@ class Plant:
         mask &= self.profiles["kind"] != Kind.SETTING
         return mask
 
-    @cached_property
+    @property
     def maintenance_intervals(self) -> list[Interval]:
         windows = self.description.maintenance
         return [(nanoseconds(each.start), nanoseconds(each.end)) for each in windows]
-
-    @cached_property
-    def maintenance_edges(self) -> Array:
-        """The times from which on other maintenance windows apply."""
-        edges = [edge for start, end in self.maintenance_intervals for edge in (start, end + 1)]
-        return np.array(sorted(edges), np.int64)
 
     def only(self, tags: Array) -> "Plant":
         """The plant as if it had just these tags."""

@@ -147,7 +147,9 @@ def _since_1970(years: Array, months: Array, days: Array, clock: Array) -> Array
     return np.where(exists, date.astype(np.int64) * DAY + clock, NONE)
 
 
-def to_utc(place: str, local: Array, series: Array, zone: str | None) -> Array:
+def to_utc(
+    place: str, local: Array, series: Array, zone: str | None, after_change: bool = False
+) -> Array:
     """Local times in the order of a file. Each of `series` runs one way through a clock change."""
     if zone is None:
         _refuse_repeated_hour(place, local, series)
@@ -165,6 +167,8 @@ def to_utc(place: str, local: Array, series: Array, zone: str | None) -> Array:
             f"{place}: the clocks of {zone} skipped {skipped:%Y-%m-%d %H:%M}; "
             "is the export in UTC, or in another time zone?"
         )
+    if after_change:
+        return late
     times, rows = early.copy(), np.flatnonzero(early != late)
     if local[0] > local[-1]:
         rows = rows[::-1]

@@ -5,7 +5,7 @@ only the pieces that cover the current stretch of time are in memory.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -60,7 +60,15 @@ class Exports:
         files: Sequence[Path | NamedFrame],
         conventions: Conventions,
         progress: Progress = unseen,
+        *,
+        context_lines: Mapping[Path, int] = {},
+        after_change: bool = False,
     ) -> None:
+        """The first `context_lines` of a file show how it is written, but give no values.
+
+        With `after_change`, local times in the hour that autumn repeats are of its second run.
+        """
+        self._context_lines, self._after_change = context_lines, after_change
         self.files: list[Path | NamedFrame] = []
         self.unreadable: dict[Path | NamedFrame, str] = {}
         self.notes: list[str] = []
@@ -97,10 +105,11 @@ class Exports:
     def _read(self, path: Path | NamedFrame, advance: Advance) -> list[Run]:
         runs: list[Run] = []
         passed_over: list[str] = []
+        context = self._context_lines.get(path, 0) if isinstance(path, Path) else 0
 
         def attempt(sheet: Sheet) -> None:
             try:
-                runs.extend(self._reader.read(sheet))
+                runs.extend(self._reader.read(sheet, context))
             except InputError as error:
                 passed_over.append(str(error))
 
@@ -131,7 +140,13 @@ class Exports:
             tally.add(tags, shelf.get(cells_at, 2)[1])
         if run.is_local:
             edges = np.cumsum([len(times) for times in stretches[:-1]], dtype=np.int64)
-            utc = dates.to_utc(run.place, np.concatenate(stretches), np.concatenate(series), zone)
+            utc = dates.to_utc(
+                run.place,
+                np.concatenate(stretches),
+                np.concatenate(series),
+                zone,
+                self._after_change,
+            )
             stretches = np.split(utc, edges)
         for times, (times_at, cells_at) in zip(stretches, run.pieces, strict=True):
             tags = shelf.get(times_at, 2)[1]

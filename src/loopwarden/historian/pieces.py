@@ -59,9 +59,11 @@ class PieceReader:
         self.shelf, self.words = Shelf(), Words()
         self.names: dict[str, int] = {}
         self.skipped: Counter[str] = Counter()
-        self._decimal = decimal
+        self._decimal, self._context_lines = decimal, 0
 
-    def read(self, sheet: Sheet) -> list[Run]:
+    def read(self, sheet: Sheet, context_lines: int = 0) -> list[Run]:
+        """The rows among the first `context_lines` are read, but not kept."""
+        self._context_lines = context_lines
         cells = CellReader(sheet.place, sheet.delimiter, self._decimal, self.words)
         runs: list[tuple[Group, Run]] = []
         line = sheet.first_line
@@ -102,7 +104,8 @@ class PieceReader:
             is_timed &= names != NONE
         if not is_timed.any():
             return
-        chunk, readings = chunk.filter(is_timed), readings[:, is_timed]
+        context = int(np.count_nonzero(is_timed[: max(self._context_lines + 1 - line, 0)]))
+        chunk, readings = chunk.filter(is_timed), readings[:, is_timed][:, context:]
 
         def shelve(tags: Array, values: list[pl.Series], about: list[int]) -> None:
             numbers, holds = _read_columns(cells, values)
@@ -110,10 +113,16 @@ class PieceReader:
                 if (flags := group.qualities.get(column)) is not None:
                     is_good = cells.is_good(sheet.titles[flags], chunk.to_series(flags))
                     holds[~is_good & (holds[:, position] != EMPTY), position] = BAD
-            run.pieces.append((self.shelf.put(readings, tags), self.shelf.put(numbers, holds)))
+            if readings.size:
+                cells_at = self.shelf.put(numbers[context:], holds[context:])
+                run.pieces.append((self.shelf.put(readings, tags), cells_at))
 
         if group.name is not None:
-            shelve(names[is_timed, None], [_long_values(sheet, chunk, group)], [group.values[0]])
+            shelve(
+                names[is_timed, None][context:],
+                [_long_values(sheet, chunk, group)],
+                [group.values[0]],
+            )
         if group.tags:
             tags = self._numbers(sheet, pl.Series(list(group.tags.values())))
             shelve(tags[None], [chunk.to_series(column) for column in group.tags], [*group.tags])

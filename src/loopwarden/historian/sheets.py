@@ -104,8 +104,6 @@ def _workbook(path: Path, is_zip: bool) -> Iterator[Sheet]:
 def _text_sheet(path: Path, file: io.BufferedReader, advance: Advance) -> Sheet:
     stream = cast(BinaryIO, gzip.GzipFile(fileobj=file) if file.peek()[:2] == b"\x1f\x8b" else file)
     encoding = encoding_of(stream.read(_HEAD_BYTES))
-    if encoding is None:
-        raise InputError(f"{path}: neither a pcap or pcapng capture nor a historian export")
     stream.seek(0)
     text = io.TextIOWrapper(stream, encoding, errors="replace")
     lines = list(islice(iter(lambda: _line(path, text), ""), HEAD_ROWS))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwarden.model.first_acceptances import rules_of_version_1
 from loopwarden.model.members import Members, dump_array, load_array
 
 
@@ -102,5 +103,14 @@ def _legend_2() -> dict[str, dict[str, int]]:
     return {"counts": counts, "traits": traits, "families": families}
 
 
-_STEPS: tuple[Callable[[Members], Members], ...] = (_name_everything,)
+def _narrow_acceptances(members: Members) -> Members:
+    """A monitor then reads its own from its store, which knows more of them."""
+    by_incident: dict[str, list[Any]] = {}
+    for each in json.loads(members.pop("accepted.json", "[]")):
+        by_incident.setdefault(each["incident"], []).append(each)
+    rules = (rules_of_version_1(key, own, [None] * len(own)) for key, own in by_incident.items())
+    return members | {"accepted.json": json.dumps([each for own in rules for each in own]).encode()}
+
+
+_STEPS: tuple[Callable[[Members], Members], ...] = (_name_everything, _narrow_acceptances)
 VERSION = 1 + len(_STEPS)

@@ -1,31 +1,32 @@
 """Judges a monitor's data as `detect` would, and gathers each incident's evidence."""
 
 import copy
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from loopwarden.base import snapshots
-from loopwarden.base.arrays import NONE
+from loopwarden.base.arrays import NONE, Array
 from loopwarden.base.times import SECOND
 from loopwarden.capture.merging import Chunk
-from loopwarden.core.incidents import Incident
+from loopwarden.core.incidents import Incident, Interval
 from loopwarden.core.rows import Rows
 from loopwarden.core.tables import PACKET, Batch, Transport
 from loopwarden.model.contents import Model
+from loopwarden.monitor.evidence import Dossier
 from loopwarden.monitor.recent import PACKETS_AROUND, Recent
-from loopwarden.monitor.sources.contract import Item, Tick
+from loopwarden.monitor.sources.contract import Item, Replay, Tick
 from loopwarden.monitor.store.incidents import Case, State
 from loopwarden.pipeline.census import Census
 from loopwarden.pipeline.checkpoints import constants_of
+from loopwarden.pipeline.correlation import END
 from loopwarden.pipeline.intake import Intake
 from loopwarden.pipeline.judging import Judge
-from loopwarden.pipeline.traces import BUCKETS, Digest, Plot, Subject, Trace, Tracer
-from loopwarden.windows.timeline import Block
+from loopwarden.pipeline.traces import Tracer
+from loopwarden.windows.clock import ClockJump
+from loopwarden.windows.timeline import Block, Records
 
-_MOST_TRACES = 12  # For one incident, whose suspects may change.
 _SET_BACK = 10 * SECOND
 _MOST_UNSTORED, _MOST_WITH_EVIDENCE = 2000, 100  # Plots and packets take up to 1 MB each.
 
@@ -37,30 +38,39 @@ class _Running:
     intake: Intake
     judge: Judge
     tracer: Tracer
-    traces: dict[str, dict[Subject, Trace]] = field(default_factory=dict)  # Of open incidents.
+    latest: int  # The time of the latest record, or that which an earlier run reached.
+    dossiers: dict[str, Dossier] = field(default_factory=dict)  # Of open incidents.
     horizon: tuple[int, int] = (0, 0)
-    latest: int = 0  # The time of the latest record.
+    has_begun: bool = False
 
 
 class Analysis:
     """Judges what a monitor reads, and keeps each changed incident ready to be stored."""
 
-    def __init__(self, model: Model, checkpoint: bytes | None = None) -> None:
-        self._model, plant = model, model.plant
-        restored = snapshots.restore(checkpoint, constants_of(model)) if checkpoint else None
+    def __init__(self, model: Model, checkpoint: bytes | None = None, latest: int = 0) -> None:
+        """Without a checkpoint that fits, it starts afresh after the time `latest`."""
+        self._model, self._plant = model, model.plant
+        restored = snapshots.restore(checkpoint, self._constants()) if checkpoint else None
         self.is_resumed = restored is not None
-        self._running: _Running = restored or _Running(
-            Intake(plant, plant.hosts if plant.has_traffic else None, Census(plant.hosts)),
-            Judge(model, plant.has_traffic),
-            Tracer(model),
-        )
+        self._running: _Running = restored or self._start(latest)
         self.recent = Recent()
         self.cases: dict[str, Case] = {}  # Those that have changed since they were stored.
         self.is_urgent = False  # One of them is news.
-        self._gist = _gist(self._running.judge.outline())
-        self._wanting_packets: dict[str, Incident] = {}
+        self._sizes = self._open_sizes()
+        self._jumps, self._jump_count = (
+            list[ClockJump](),
+            self.intake.timeline.clock.report().jump_count,
+        )
         # The packets before a checkpoint are gone, and those stored of them must not be replaced.
-        self._resumed_at = self._running.horizon[0], self.latest
+        self._resumed_at = self._running.horizon[0], self.latest * self.is_resumed
+
+    def _start(self, latest: int) -> _Running:
+        plant = self._plant
+        intake = Intake(plant, plant.hosts if plant.has_traffic else None, Census(plant.hosts))
+        return _Running(intake, Judge(self._model, plant.has_traffic), Tracer(self._model), latest)
+
+    def _constants(self) -> list[object]:
+        return constants_of(replace(self._model, plant=self._plant))
 
     @property
     def intake(self) -> Intake:
@@ -76,29 +86,58 @@ class Analysis:
 
     @property
     def open_ids(self) -> set[str]:
-        return set(self._running.traces)
+        return set(self._running.dossiers)
 
     def checkpoint(self) -> bytes:
-        return snapshots.take(self._running, constants_of(self._model))
+        return snapshots.take(self._running, self._constants())
+
+    def can_revise(self, model: Model) -> bool:
+        """Whether `model` rests on the very training that is in use."""
+        return model.plant.profiles is self._plant.profiles
 
     def revise(self, model: Model) -> None:
         if model is not self._model:
             self._model = model
-            self._running.judge.revise(model)
+            for incident in self._running.judge.revise(model):
+                self._file(incident, "closed")
+
+    def new_jumps(self) -> list[ClockJump]:
+        """The gaps and steps back in the data since the last call, or the last of many."""
+        clock = self.intake.timeline.clock.report()
+        unseen = min(clock.jump_count - self._jump_count, len(clock.jumps))
+        is_listed = clock.jump_count == len(clock.jumps)
+        jumps = [
+            *self._jumps,
+            *clock.jumps[len(clock.jumps) - (unseen if is_listed else unseen > 0) :],
+        ]
+        self._jumps, self._jump_count = [], clock.jump_count
+        return jumps
 
     def take(self, item: Item) -> None:
-        running = self._running
         if isinstance(item, Rows):
-            running.latest = int(item.times[-1])
-            self._advance(running.intake.push(item))
-        elif isinstance(item, Chunk):
-            running.latest, frames = int(item.frames["time"][-1]), item.frames
-            for batch in running.intake.decode(item):
+            self._push(item, item.times)
+        elif isinstance(item, Chunk | Replay):
+            chunk = item.chunk if isinstance(item, Replay) else item
+            frames = chunk.frames
+            for batch in self.intake.decode(chunk, is_counted=chunk is item):
                 own, frames = np.split(frames, [len(batch.packets)])
-                self.recent.add_packets(item.data, own, batch.packets)
-                self._advance(running.intake.push(batch))
-        elif running.latest:
+                self.recent.add_packets(chunk.data, own, batch.packets)
+                if isinstance(item, Replay):
+                    first = int(np.argmax(np.append(own["time"] >= item.unjudged_from, True)))
+                    batch = batch.part(first, len(own))
+                self._push(batch, batch.packets["time"])
+        elif self._running.has_begun:
             self._tick(item)
+
+    def _push(self, records: Records, times: Array) -> None:
+        if not len(times):
+            return
+        running, first = self._running, int(times[0])
+        is_far = abs(first - running.latest) > self.intake.timeline.clock.gap
+        if running.latest and is_far and not running.has_begun:
+            self._jumps.append(ClockJump(running.latest, first))
+        running.latest, running.has_begun = int(times[-1]), True
+        self._advance(self.intake.push(records))
 
     def _tick(self, tick: Tick) -> None:
         """Two empty packets, since the clock believes a time only when the next bears it out."""
@@ -117,7 +156,7 @@ class Analysis:
 
     def preview(self) -> None:
         """File what `detect` would add if the input ended here. The last window waits for more."""
-        twin = type(self)(self._model, self.checkpoint())
+        twin = type(self)(replace(self._model, plant=self._plant), self.checkpoint())
         twin.recent, twin._resumed_at = copy.copy(self.recent), self._resumed_at
         twin.recent.digests = self.recent.digests.copy()
         twin.finish()
@@ -126,14 +165,15 @@ class Analysis:
 
     def refresh(self) -> None:
         """Bring the cases of the open incidents up to date."""
-        for incident in self._running.judge.open_incidents():
-            self._file(incident, "open")
+        for excuse, growing in self._running.judge.open():
+            news, retired = tuple(growing.pacer.news), growing.retire(self.horizon)
+            self._file(replace(growing.so_far(), maintenance=excuse, news=news), "open", retired)
 
     def shed(self) -> None:
         """Bound what waits for the store. The earliest lose their evidence first."""
         self.cases = dict([*self.cases.items()][-_MOST_UNSTORED:])
         for key in [*self.cases][:-_MOST_WITH_EVIDENCE]:
-            self.cases[key] = replace(self.cases[key], plots=[], packets=None)
+            self.cases[key] = replace(self.cases[key], plots=[], captures={})
 
     def _advance(self, blocks: Iterable[Block]) -> None:
         running = self._running
@@ -142,84 +182,45 @@ class Analysis:
             self.recent.add_digest(digest)
             closed = running.judge.advance(block)
             ends = {incident.id: incident.end for incident in closed}
-            if len(digest.windows) or len(digest.writes):
-                self._extend_traces(digest, ends)
+            for key, dossier in (
+                running.dossiers.items() if len(digest.windows) or len(digest.writes) else ()
+            ):
+                dossier.observe(digest, block.horizon[0], ends.get(key, self.horizon))
             for incident in closed:
                 self._file(incident, "closed")
-            gist = _gist(running.judge.outline())
-            is_news, self._gist = gist != self._gist, gist
-            self.is_urgent |= bool(closed) or is_news
-            starts = (each.start for each in self._wanting_packets.values())
-            is_due = any(start + PACKETS_AROUND < self.horizon for start in starts)
-            if is_news or is_due:
+            has_news = any(each.pacer.news for _, each in running.judge.open())
+            self.is_urgent |= bool(closed) or has_news
+            sizes, self._sizes = self._sizes, self._open_sizes()
+            moments = (each.moments[0] for each in running.dossiers.values() if each.moments)
+            is_due = any(moment + PACKETS_AROUND < self.horizon for moment in moments)
+            if has_news or is_due or sizes != self._sizes:
                 self.refresh()
 
-    def _extend_traces(self, digest: Digest, ends: dict[str, int]) -> None:
-        lap, horizon = self._running.horizon
-        for key, traces in self._running.traces.items():
-            for trace in traces.values():
-                trace.reach(ends.get(key, horizon) if trace.lap == lap else 0)
-                trace.observe(digest)
+    def _open_sizes(self) -> dict[str, int]:
+        return {each.id: each.size for _, each in self._running.judge.open()}
 
-    def _file(self, incident: Incident, state: State) -> None:
-        running, key = self._running, incident.id
-        is_new = key not in running.traces and (incident.lap, incident.start) > self._resumed_at
-        if is_new and self._model.plant.has_traffic:
-            self._wanting_packets[key] = incident
-        traces = running.traces.setdefault(key, {})
-        plots = []
-        for subject in running.tracer.subjects(incident):
-            if subject not in traces and len(traces) < _MOST_TRACES:
-                traces[subject] = self._begun(incident, subject, state)
-            if subject in traces:
-                plots.append(_filled(running.tracer.plot(incident, traces[subject])))
-        packets = self._packets(incident) if key in self._wanting_packets else None
-        self._put(Case(incident, state, plots, packets))
+    def _file(self, incident: Incident, state: State, retired: Sequence[Interval] = ()) -> None:
+        running, laps = self._running, self.intake.laps
+        dossier = running.dossiers.setdefault(incident.id, Dossier())
+        is_running = state != "closed" and incident.lap == running.horizon[0]
+        earliest = laps[incident.lap][0] if incident.lap < len(laps) else 0
+        shown = earliest, max(incident.end, self.horizon * is_running)
+        plots, captures = dossier.plots(incident, running.tracer, self.recent, shown), {}
+        if self._plant.has_traffic:
+            if incident.lap == self._resumed_at[0]:
+                dossier.give_up_before(self._resumed_at[1])
+            now = self.horizon if is_running else END[0]
+            captures = dossier.captures(incident, self._plant.hosts, self.recent, now)
+        self._put(Case(incident, state, plots, captures, retired))
         if state == "closed":
-            del running.traces[key]
-            self._wanting_packets.pop(key, None)
+            del running.dossiers[incident.id]
 
     def _put(self, case: Case) -> None:
-        earlier = self.cases.get(case.incident.id, case)
-        self.cases[case.incident.id] = replace(case, packets=case.packets or earlier.packets)
-
-    def _begun(self, incident: Incident, subject: Subject, state: State) -> Trace:
-        lead = self._running.tracer.lead(subject)
-        laps = self.intake.laps
-        start = max(incident.start - lead, laps[incident.lap][0] if incident.lap < len(laps) else 0)
-        trace = Trace(subject, incident.lap, start, incident.start + lead // 2)
-        is_running = state != "closed" and incident.lap == self._running.horizon[0]
-        trace.reach(max(incident.end, self.horizon * is_running))
-        for digest in self.recent.digests:
-            trace.observe(digest)
-        return trace
-
-    def _packets(self, incident: Incident) -> bytes | None:
-        hosts = []
-        for device in incident.devices:
-            with suppress(ValueError):  # An IPv6 host that has been forgotten has no address.
-                hosts.append(self._model.plant.hosts.key(device))
-        packets, can_grow = self.recent.capture(hosts, incident.start, f"Incident {incident.id}")
-        if not can_grow or incident.start + PACKETS_AROUND < self.horizon:
-            del self._wanting_packets[incident.id]
-        return packets
-
-
-def _gist(outline: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:
-    """Each doubling of the findings is news, so that a flood of them is not a flood of writing."""
-    return [(key, severity, findings.bit_length()) for key, severity, findings in outline]
-
-
-def _filled(plot: Plot) -> Plot:
-    """Without most of the time that has not come yet."""
-    used = max((at for at, value in enumerate(plot.low) if value is not None), default=BUCKETS)
-    last = max((end for _, end in plot.alarms), default=plot.start)
-    used = max(used, (last - plot.start) * BUCKETS // (plot.end - plot.start))
-    size = min(used + used // 20 + 2, BUCKETS)
-    return plot._replace(
-        end=plot.start + (plot.end - plot.start) * size // BUCKETS,
-        low=plot.low[:size],
-        high=plot.high[:size],
-        written=plot.written[:size],
-        expected=plot.expected[:size],
-    )
+        if earlier := self.cases.get(case.incident.id):
+            case = replace(
+                case,
+                incident=replace(case.incident, news=earlier.incident.news + case.incident.news),
+                captures=earlier.captures | case.captures,
+                retired=[*earlier.retired, *case.retired],
+            )
+        self.cases[case.incident.id] = case

@@ -76,8 +76,9 @@ class Committer:
 
     def _tell_unstored(self, work: Analysis | None) -> None:
         unstored = [case.incident for case in work.cases.values()] if work else []
-        raised = (each.record() for each in unstored if each.maintenance is None)
-        self.tell([*self._health.news, *(events.of_incident(each, "raised") for each in raised)])
+        raised = [each for each in unstored if each.maintenance is None]
+        alerts = (events.of_news(each, news) for each in raised for news in each.news)
+        self.tell([*self._health.news, *alerts])
         if work:
             work.is_urgent = False
         del self._health.news[:-_MOST_UNSTORED]

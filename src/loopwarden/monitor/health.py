@@ -3,18 +3,21 @@
 import shutil
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from loopwarden.base.text import counted, duration
-from loopwarden.base.times import SECOND
+from loopwarden.base.times import SECOND, iso_seconds
 from loopwarden.monitor.outputs import events
 from loopwarden.monitor.sources.contract import Source
 from loopwarden.monitor.store.database import is_damage
+from loopwarden.pipeline.reading import jump_note
+from loopwarden.windows.clock import ClockJump
 
 _QUIET_INTERFACE, _OVERDUE_FOLDER, _OVERDUE_PAUSES = 60.0, 900.0, 3
 _CLOCK_STEP = 5.0  # Seconds. Time servers correct a clock by far less.
+_NOTED_JUMPS = 3
 _LEAST_FREE_BYTES = 64 << 20
 _LINGERING_SECONDS = 300  # For which something that happened once stays on show.
 
@@ -29,7 +32,8 @@ class Health:
         self._overdue, self._earlier = overdue, dict(status.get("checks", {}))
         self._arrival, self.pauses = time.monotonic(), deque[float](status.get("pauses", ()), 20)
         self._offset = time.time() - time.monotonic()
-        self._counts: dict[str, int] = {}
+        self._drops = 0
+        self._failing: dict[str, set[str]] = {}  # The files of each check.
         self._until: dict[str, float] = {}
         self._is_unwritable = self._has_arrived = False
 
@@ -62,18 +66,42 @@ class Health:
             self.report(check, self.checks.get(check) or self._earlier.get(check))
 
     def check_drops(self, drops: int) -> None:
-        lost = counted(drops, "packet")
-        self._count("drops", drops, f"The kernel has dropped {lost}, which were not judged.")
+        if drops > self._drops:
+            self._drops, self._until["drops"] = drops, time.monotonic() + _LINGERING_SECONDS
+            lost = counted(drops, "packet")
+            self.report("drops", f"The kernel has dropped {lost}, which were not judged.")
+        else:
+            self.announce("drops", [])
 
-    def check_clock(self, jumps: int, latest: str) -> None:
-        """Of the machine, and of the data, which has had so many jumps."""
+    def check_clock(self, jumps: Sequence[ClockJump]) -> None:
+        """Of the machine, and of the data, which has had these jumps since the last check."""
         offset = time.time() - time.monotonic()
         step, self._offset = offset - self._offset, offset
+        notes = [f"{jump_note(each)}." for each in jumps[:_NOTED_JUMPS]]
+        notes += [f"And {len(jumps) - _NOTED_JUMPS:,} more."] * (len(jumps) > _NOTED_JUMPS)
         if abs(step) > _CLOCK_STEP:
             way = "forward" if step > 0 else "back"
-            self._linger("clock", f"This machine's clock jumped {way} by {duration(abs(step))}.")
-        self._counts.setdefault("clock", jumps)
-        self._count("clock", jumps, latest)
+            notes.append(f"This machine's clock jumped {way} by {duration(abs(step))}.")
+        self.announce("clock", notes)
+
+    def note_downtime(self, status: Mapping[str, Any]) -> None:
+        """For a monitor of an interface, which cannot catch up."""
+        if since := status.get("time"):
+            now = time.time_ns()
+            down = f"The monitor was down for {duration(max(now - since, 0) / SECOND)}"
+            when = f"from {iso_seconds(since)} to {iso_seconds(now)}"
+            self.announce("downtime", [f"{down}, {when}. That traffic was not judged."])
+
+    def announce(self, check: str, notes: list[str]) -> None:
+        """Tell of things that happened once, even if the check is failing already."""
+        if notes:
+            self._until[check] = time.monotonic() + _LINGERING_SECONDS
+            self.checks[check] = " ".join(notes)
+            self.news.append(events.of_health(check, self.checks[check]))
+            self._earlier.pop(check, None)
+            notes.clear()
+        elif time.monotonic() > self._until.get(check, 0):
+            self.report(check, None)
 
     def check_disk(self, folder: Path) -> None:
         free = shutil.disk_usage(folder).free
@@ -93,17 +121,11 @@ class Health:
             self.report("disk", f"Nothing new can be stored ({cause}). {rest}.")
 
     def check_files(self, check: str, troubles: Mapping[str, str]) -> None:
-        first, *others = [*troubles.values()] or [""]
+        """A further file that fails is news too."""
+        fresh = [name for name in troubles if name not in self._failing.get(check, ())]
+        first, *others = [troubles[name] for name in dict.fromkeys([*fresh, *troubles])] or [""]
         more = f" ({counted(len(others), 'other file')} too)" if others else ""
+        if fresh and self.checks.get(check):
+            self.checks[check] = None
         self.report(check, f"{first}{more}." if first else None)
-
-    def _count(self, check: str, count: int, trouble: str) -> None:
-        if count > self._counts.get(check, 0):
-            self._linger(check, trouble)
-        elif time.monotonic() > self._until.get(check, 0):
-            self.report(check, None)
-        self._counts[check] = count
-
-    def _linger(self, check: str, trouble: str) -> None:
-        self._until[check] = time.monotonic() + _LINGERING_SECONDS
-        self.report(check, trouble)
+        self._failing[check] = set(troubles)

@@ -18,11 +18,9 @@ from loopwarden.monitor.outputs import events
 from loopwarden.monitor.revisions import Revisions
 from loopwarden.monitor.sources.contract import Item, Source
 from loopwarden.monitor.spool import SpoolFollower
-from loopwarden.monitor.store import outbox
 from loopwarden.monitor.store.database import Store
 from loopwarden.monitor.store.retention import prune
 from loopwarden.pipeline.census import Census
-from loopwarden.pipeline.reading import jump_note
 
 _HEARTBEAT_SECONDS, _OVERVIEW_SECONDS = 60, 5
 _DAY = 86_400
@@ -78,8 +76,10 @@ class Housekeeping:
         health.check_arrivals(source, self.revisions.model.plant.window)
         if source.is_live:
             health.check_drops(source.drops)
-        else:
-            health.check_files("files", source.troubles)
+            health.announce("downtime", [])
+            health.announce("interface", source.notices)
+        health.check_files("source" if source.is_live else "files", source.troubles)
+        health.announce("lessons", self.revisions.notices)
         health.report("model", self.revisions.trouble)
         health.report(
             "detectors",
@@ -87,14 +87,13 @@ class Housekeeping:
         )
         if self.spool_follower:
             health.check_files("spool", self.spool_follower.folder.troubles())
-        clock = work.intake.timeline.clock.report()
-        health.check_clock(
-            clock.jump_count, f"{jump_note(clock.jumps[-1])}." if clock.jumps else ""
-        )
+        health.check_clock(work.new_jumps())
         health.check_disk(self.store.folder)
         for delivery in self.committer.deliveries:
             name, trouble = delivery.output.name, delivery.trouble
             health.report(name, trouble and f"Alerts wait for {name}: {trouble}.")
+            if (refusal := delivery.refusal(self.store)) or f"refusals of {name}" in health.checks:
+                health.report(f"refusals of {name}", refusal and f"The {refusal}.")
 
     def _status(self, work: Analysis, source: Source, is_running: bool) -> Callable[[], None]:
         status = {
@@ -111,7 +110,7 @@ class Housekeeping:
             "pauses": list(self.health.pauses),
             "has_spool": self.spool_follower is not None,
             "queued": {
-                delivery.output.name: outbox.count_after(self.store, delivery.delivered)
+                delivery.output.name: delivery.backlog(self.store)
                 for delivery in self.committer.deliveries
             },
         }
@@ -125,13 +124,17 @@ class Housekeeping:
             prune(self.store, self.committer.age - self.keep_days * _DAY, self.most_bytes)
             if work.latest != self._shown and (values := overview.of_values(work.recent)):
                 self.store.set_note("values", values)
-                self.store.set_note("talks", overview.of_talks(census))
+                self.store.set_note(
+                    "talks", overview.of_talks(census, self.store.note("earlier_talks"))
+                )
                 self._shown = work.latest
 
         self.committer.commit(write)
         # Its tables are capped, so a scan would keep later talks out of them for good.
-        if abs(work.latest - (census.first_time or work.latest)) > 7 * _DAY * SECOND:
+        since = self.store.note("earlier_talks", {}).get("since") or census.first_time
+        if since and abs(work.latest - since) > 7 * _DAY * SECOND:
             work.intake.totals = Census(census.hosts)
+            self.committer.commit(lambda: self.store.set_note("earlier_talks", {}))
         if self.metrics_file:
             self._write_metrics(self.metrics_file)
 

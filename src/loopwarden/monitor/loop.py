@@ -1,17 +1,15 @@
 """The monitor's loop.
 
-Following a folder, incidents are stored only together with a checkpoint and the place in the
-files, so after a crash nothing is lost or stored twice. An interface cannot be read again: its
-incidents are stored at once, and a restart begins afresh.
+Following a folder, incidents are stored only together with a checkpoint and the place in the files,
+so after a crash nothing is lost or stored twice. If the checkpoint cannot be used, as after an
+upgrade, the last window is read again. An interface cannot be: its incidents are stored at once,
+and a restart begins afresh.
 """
 
 import threading
 import time
-from collections.abc import Callable
-from typing import Any
 
 from loopwarden.base.pace import Pace
-from loopwarden.core.plant import Plant
 from loopwarden.monitor import overview
 from loopwarden.monitor.analysis import Analysis
 from loopwarden.monitor.commits import Committer
@@ -33,29 +31,46 @@ class MainLoop:
         self,
         store: Store,
         revisions: Revisions,
-        open_source: Callable[[Plant, Any], Source],
+        source: Source,
         spool_follower: SpoolFollower | None,
         committer: Committer,
         housekeeping: Housekeeping,
     ) -> None:
-        self._store, self._revisions, self._open_source = store, revisions, open_source
-        self._spool_follower, self._committer, self._housekeeping = (
-            spool_follower,
-            committer,
-            housekeeping,
-        )
-        self.source = open_source(revisions.model.plant, store.note("position", {}))
-        self._begin(None if self.source.is_live else store.note("checkpoint"))
+        self._store, self._revisions, self.source = store, revisions, source
+        self._spool_follower, self._committer = spool_follower, committer
+        self._housekeeping = housekeeping
         self._arrival = time.monotonic()
-        self._is_idle = False
+        self._is_idle, self._is_changed = False, True
         self._commits, self._lessons, self._polls = Pace(), Pace(), Pace(_POLL_SECONDS)
+        self._resume()
 
-    def _begin(self, checkpoint: bytes | None) -> None:
-        is_new_model = self._revisions.is_changed
-        self._work = Analysis(self._revisions.model, None if is_new_model else checkpoint)
-        self._is_fresh, self._is_changed = not self._work.is_resumed, True
-        if self._spool_follower and is_new_model:
+    def _resume(self) -> None:
+        """Go on with the model of the checkpoint, and then take up the present one."""
+        stored, model = self._revisions.stored, self._revisions.model
+        checkpoint = None if self.source.is_live or not stored else self._store.note("checkpoint")
+        latest = 0 if self.source.is_live else self._store.note("status", {}).get("latest", 0)
+        self._work = Analysis(stored if stored and checkpoint else model, checkpoint, latest)
+        self._is_fresh = not self._work.is_resumed
+        if self._is_fresh:
+            self._work = Analysis(model, None, latest) if checkpoint else self._work
+            for item in self.source.replay():
+                self._work.take(item)
+        if self._revisions.is_changed:
+            self._take_up_model()
+
+    def _take_up_model(self) -> None:
+        """After other training, the old model finishes what it has been given."""
+        earlier, model = self._work, self._revisions.model
+        if earlier.can_revise(model):
+            earlier.revise(model)
+        else:
+            self._housekeeping.health.check_clock(earlier.new_jumps())
+            earlier.finish()
+            self._work, self._is_fresh = Analysis(model, None, earlier.latest), True
+            self._work.cases = earlier.cases
+        if self._spool_follower:
             self._spool_follower.start_over()
+        self._is_changed = True
 
     def run(self, stop: threading.Event, once: bool) -> None:
         # What was decided or taught while no monitor ran holds for the data that has waited.
@@ -66,10 +81,10 @@ class MainLoop:
         while not (stop.is_set() or (once and self._is_idle)):
             self._take_base()
             is_behind = self.source.is_live and self._read_interface()
-            if not self.source.is_live and self._polls.is_due:
+            if not self.source.is_live and (once or self._polls.is_due):
                 self._read_folder(stop, idle_seconds=0 if once else _IDLE_SECONDS)
             self._tend(stop)
-            if not is_behind:
+            if not (is_behind or once):
                 stop.wait(_POLL_SECONDS)
         if self.source.is_live:
             self._read_interface()
@@ -101,6 +116,8 @@ class MainLoop:
 
     def _take(self, item: Item) -> None:
         judged = self._work.intake.judged
+        if self.source.out_of_view is not None:
+            self._work.intake.timeline.out_of_view = self.source.out_of_view
         self._work.take(item)
         self._housekeeping.note(item, self._work.intake.judged - judged)
 
@@ -135,13 +152,9 @@ class MainLoop:
 
     def _take_base(self) -> None:
         if self._revisions.take_base():
-            earlier = self._work
-            earlier.finish()
-            self._begin(None)
-            self._work.cases = earlier.cases
+            self._take_up_model()
+            self.source.revise(self._revisions.model.plant)
             self._study()
-            if not self.source.is_live:
-                self.source = self._open_source(self._revisions.model.plant, self.source.position())
 
     def _commit(self) -> bool:
         store, work, revisions = self._store, self._work, self._revisions
@@ -149,15 +162,16 @@ class MainLoop:
         def write() -> None:
             if self._is_fresh:
                 incidents.keep_provisional(store)
+                store.set_note("earlier_talks", store.note("talks", {}))
                 store.set_note("plant", overview.of_plant(revisions.model.plant))
             revisions.save()
             if self._spool_follower:
                 self._spool_follower.save(store, self._committer.age)
             store.set_note("checkpoint", None if self.source.is_live else work.checkpoint())
-            if not self.source.is_live:
-                store.set_note("position", self.source.position())
+            self.source.save(store)
 
         with self._commits:
+            self._housekeeping.health.check_clock(work.new_jumps())
             work.refresh()
             if self._is_idle:
                 work.preview()
@@ -166,6 +180,7 @@ class MainLoop:
                     work.shed()
                 return False
         revisions.saved()
+        self.source.saved()
         if self._spool_follower:
             self._spool_follower.saved()
         self._is_changed = self._is_fresh = False

@@ -1,6 +1,7 @@
 """What the console shows of the plant, as notes in the store."""
 
 import time
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
@@ -52,14 +53,34 @@ def of_values(recent: Recent) -> list[list[float | None]]:
     return [listed_values(column) for column in held.T]
 
 
-def of_talks(census: Census) -> dict[str, Any]:
-    conversations = sorted(census.conversations(), key=lambda each: -each.requests - each.io)
+def of_talks(census: Census, earlier: dict[str, Any] | None) -> dict[str, Any]:
+    """`earlier` is what this gave before the census began."""
+    earlier = earlier or {"since": None, "conversations": [], "flows": [], "skipped": {}}
+    conversations = _summed(
+        [*earlier["conversations"], *map(asdict, census.conversations())], "protocol"
+    )
+    flows = _summed([*earlier["flows"], *map(asdict, census.flows())], "service")
     return {
-        "since": census.first_time,
-        "conversations": [asdict(each) for each in conversations[:_MOST_TALKS]],
-        "flows": [asdict(each) for each in census.flows()[:_MOST_TALKS]],
-        "skipped": census.skipped(),
+        "since": earlier["since"] or census.first_time,
+        "conversations": sorted(conversations, key=lambda each: -each["requests"] - each["io"])[
+            :_MOST_TALKS
+        ],
+        "flows": sorted(flows, key=lambda each: -each["packets"])[:_MOST_TALKS],
+        "skipped": Counter(earlier["skipped"]) + Counter(census.skipped()),
     }
+
+
+def _summed(records: list[dict[str, Any]], sort: str) -> list[dict[str, Any]]:
+    """One record for each client, server and `sort`."""
+    sums: dict[tuple[str, ...], dict[str, Any]] = {}
+    for record in records:
+        total = sums.setdefault((record["client"], record["server"], record[sort]), record)
+        for name, value in record.items() if total is not record else ():
+            if isinstance(value, dict):
+                total[name] = dict(Counter(total[name]) + Counter(value))
+            elif isinstance(value, int):
+                total[name] = total.get(name, 0) + value
+    return list(sums.values())
 
 
 def show_coverage(store: Store, source: str, records: list[Any]) -> None:

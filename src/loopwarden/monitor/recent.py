@@ -28,6 +28,14 @@ class _Packets(NamedTuple):
         return sum(part.nbytes for part in self)
 
 
+class Excerpt(NamedTuple):
+    """The packets around one moment."""
+
+    capture: bytes  # As pcapng, or empty.
+    end: int
+    can_grow: bool  # A later try could add to it.
+
+
 class Recent:
     """The latest windows and packets, within a fixed amount of memory."""
 
@@ -53,14 +61,17 @@ class Recent:
         self._packets.append(_Packets(*(column.copy() for column in columns)))
         self._bytes += self._packets[-1].size
 
-    def capture(self, hosts: Collection[int], time: int, comment: str) -> tuple[bytes | None, bool]:
-        """The packets of some hosts around a time, and whether a later try could add to them."""
+    def capture(self, hosts: Collection[int], time: int, since: int, comment: str) -> Excerpt:
+        """The packets of some hosts around a time, of those that came after `since`."""
         before: list[tuple[Array, Array]] = []
         after: list[tuple[Array, Array]] = []
         for data, frames, clients, servers in self._packets:
-            if frames["time"][-1] >= time - PACKETS_AROUND:
-                own = np.isin(clients, list(hosts)) | np.isin(servers, list(hosts))
-                near = frames[own & (np.abs(frames["time"] - time) <= PACKETS_AROUND)]
+            times = frames["time"]
+            if times[-1] >= time - PACKETS_AROUND and times[0] <= time + PACKETS_AROUND:
+                rows = np.flatnonzero((np.abs(times - time) <= PACKETS_AROUND) & (times > since))
+                near = frames[
+                    rows[np.isin(clients[rows], list(hosts)) | np.isin(servers[rows], list(hosts))]
+                ]
                 before += [(data, each) for each in near[near["time"] < time][-_PACKETS_EACH_SIDE:]]
                 room = _PACKETS_EACH_SIDE - len(after)
                 after += [(data, each) for each in near[near["time"] >= time][:room]]
@@ -69,7 +80,9 @@ class Recent:
             self._packets[0].frames["time"][0] < time - 2 * PACKETS_AROUND
         )
         can_grow = bool(is_roomy) and len(after) < _PACKETS_EACH_SIDE
-        return pcapng.capture(comment, kept) if kept else None, can_grow
+        if not kept:
+            return Excerpt(b"", time, can_grow)
+        return Excerpt(pcapng.capture(comment, kept), max(kept[-1][0], time), can_grow)
 
 
 def _limited(found: list[tuple[Array, Array]]) -> list[tuple[int, int, int, bytes]]:

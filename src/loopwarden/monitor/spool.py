@@ -55,8 +55,6 @@ class SpoolFollower:
         if taught.lessons:
             reason = f"Took {counted(len(taught.lessons), 'lesson')} from the decoy"
             self._revisions.revise(taught.model, reason)
-            for lesson in taught.lessons:
-                self._revisions.repeat_decision(lesson.id)
         for name, path in zip(names, paths, strict=True):
             failures = (each for each in taught.reading.unreadable if each.startswith(f"{path}: "))
             if failure := next(failures, None):

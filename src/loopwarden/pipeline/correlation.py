@@ -1,198 +1,182 @@
 """Gathers the findings of all detectors into incidents (Reis et al. 2020, figure 1).
 
-Findings are taken in order of their start, once every window before it is closed. One joins the
-oldest open incident with which it shares a device, a tag or a relation. What is new to an incident
-that is no longer fresh must not go unnoticed, so it raises the severity or, at the top, opens its
-own. Trouble with a tag that keeps coming back, as after a lasting shift, becomes one long incident.
+Findings come in order of their start. All that one host does is one incident. Trouble in the
+process joins the oldest incident that could have caused it: one that wrote to or blames the same
+tag, a tag that shares a learned relation with it, or the same device. An incident waits a while
+after its last alarm for the same tags to show trouble again, as they do when an attack ends.
 """
 
-import hashlib
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
 
-from loopwarden.base.text import counted
-from loopwarden.base.times import iso_seconds
-from loopwarden.core.incidents import Finding, Incident, Interval, Severity, quiet_time, suspects
+from loopwarden.base.times import SECOND
+from loopwarden.core.incidents import Finding, Incident, quiet_time
+from loopwarden.pipeline.open_incident import OpenIncident
 
-MAX_FINDINGS = 500  # In one incident. Further ones open another.
 END = 1 << 62, 0  # The horizon at the end of the input.
-_SUMMARY_SENTENCES = 3
-_QUIET_TIMES_TO_STALE = 12  # By then, even another tag with the same trouble is news.
-_RETURNS_TO_RECUR, _QUIET_TIMES_TO_RETURN = 2, 16
-_HOW_TO_ACCEPT = (
-    "If this is how the plant now runs, accept it with `loopwarden learn --update` on this period."
-)
-
-_Key = tuple[str, str, str]
-
-
-def _key(finding: Finding) -> _Key:
-    return finding.detector, finding.kind, finding.subject
+# For how many quiet times trouble with a tag may pause: at first, and once it has kept returning.
+_LINGERING, _RECURRING, _RETURNS_TO_RECUR = 4, 16, 2
+_CROWD = 10  # With more new actors than this in a quiet time, they share an incident.
+# Where windows are long, it may pause for as long as a plant takes to settle.
+_SETTLING_WINDOWS, _SETTLING_TIME = 100, 6 * 3600 * SECOND
+# What can upset the process of a device. A read or a ping cannot.
+_INTERVENTIONS = (
+    "rogue_write", "new_write", "unusual_value", "write_burst", "flood", "new_mac", "two_senders",
+    "restart", "listen_only", "stop", "reset", "mode_change", "program_download",
+)  # fmt: skip
 
 
-class _Entry:
-    """The parts of one finding so far."""
+@dataclass(eq=False)
+class _Scope:
+    """An open incident, and what may join it."""
 
-    def __init__(self, finding: Finding) -> None:
-        self.worst, self.alarms, self.count = finding, list(finding.alarms), finding.count
-
-    def extend(self, finding: Finding, window: int, lead: int) -> None:
-        (start, end), (next_start, next_end) = self.alarms[-1], finding.alarms[0]
-        pause = (next_start + lead) // window - (end + lead) // window
-        if pause <= finding.hold and next_start - end <= quiet_time(window):
-            self.alarms[-1:] = (start, next_end), *finding.alarms[1:]
-        else:
-            self.alarms += finding.alarms
-        self.count += finding.count
-        if finding.score > self.worst.score:
-            self.worst = finding
-
-    def whole(self) -> Finding:
-        return replace(self.worst, alarms=tuple(self.alarms), count=self.count)
-
-
-class _OpenIncident:
-    def __init__(self, first: Finding, returns: int, quiet: int) -> None:
-        """`returns` counts the incidents on its tag that came in a row, shortly before it."""
-        self.returns, self.quiet = returns, quiet
-        self.patience = quiet * (_QUIET_TIMES_TO_RETURN if returns >= _RETURNS_TO_RECUR else 1)
-        # To the second, since two captures of one packet differ in their finest digits.
-        identity = repr((first.lap, iso_seconds(first.start), _key(first)))
-        self.id = hashlib.sha256(identity.encode()).hexdigest()[:12]
-        self.lap, self.start, self.end = first.lap, first.start, first.end
-        self.severity = first.severity
-        self.entries: dict[_Key, _Entry] = {}
-        self.links: set[str] = set()
-        self.kinds: set[tuple[str, str]] = set()
-        self.subjects: set[str] = set()
-
-    def is_news(self, finding: Finding) -> bool:
-        age = finding.start - self.start
-        if age <= self.quiet or self.subjects.intersection(finding.related[:1]):
-            return False
-        is_new_kind = (finding.detector, finding.kind) not in self.kinds
-        return is_new_kind or age > _QUIET_TIMES_TO_STALE * self.quiet
-
-    def add(self, finding: Finding, window: int, lead: int) -> None:
-        self.end = max(self.end, finding.end)
-        if _key(finding) in self.entries:
-            self.entries[_key(finding)].extend(finding, window, lead)
-            return
-        if self.is_news(finding):
-            self.severity = Severity(self.severity + 1)
-        self.severity = max(self.severity, finding.severity)
-        self.entries[_key(finding)] = _Entry(finding)
-        self.links |= finding.links
-        self.kinds.add((finding.detector, finding.kind))
-        if finding.related:
-            self.subjects.add(finding.related[0])
-
-    def accepts(self, finding: Finding) -> bool:
-        if finding.start > self.end + self.quiet:  # It only waits for the same trouble to return.
-            is_known = (finding.detector, finding.kind) in self.kinds
-            if not is_known or self.subjects.isdisjoint(finding.related[:1]):
-                return False
-        if len(self.entries) >= MAX_FINDINGS or self.links.isdisjoint(finding.links):
-            return False
-        return self.severity < Severity.CRITICAL or not self.is_news(finding)
-
-    def so_far(self) -> Incident:
-        findings = [entry.whole() for entry in self.entries.values()]
-        findings.sort(key=lambda finding: -finding.severity)
-        alarms = _union(span for finding in findings for span in finding.alarms)
-        summary = _summary(findings)
-        if self.subjects and self.end - self.start > _QUIET_TIMES_TO_STALE * self.quiet:
-            summary += f" {_HOW_TO_ACCEPT}"
-        return Incident(self.id, self.lap, alarms, self.severity, tuple(findings), summary)
+    incident: OpenIncident
+    returns: int  # The incidents on its tag that came in a row, shortly before it.
+    is_crowd: bool
+    actors: set[str] = field(default_factory=set)
+    devices: set[str] = field(default_factory=set)
+    commanded: set[str] = field(default_factory=set)  # The devices that a host intervened in.
+    affected: set[str] = field(default_factory=set)  # The tags that it may upset.
+    is_unplaced: bool = False  # Nothing is known of what its first tag has to do with others.
 
 
 class Correlator:
     """Gathers findings into incidents, and closes those that have gone quiet."""
 
     def __init__(
-        self, window: int, neighbours: Mapping[str, set[str]] | None = None, lead: int = 0
+        self,
+        window: int,
+        neighbours: Mapping[str, set[str]] | None = None,
+        lead: int = 0,
+        devices: Mapping[str, str] | None = None,
     ) -> None:
-        """`neighbours` has, for a tag, those with which it shares a learned relation."""
+        """`neighbours` has, for a tag, those with which it shares a learned relation.
+
+        `devices` has the device of each tag.
+        """
         self._window, self._lead, self._quiet = window, lead, quiet_time(window)
-        self._neighbours = neighbours or {}
-        self._waiting: list[Finding] = []
-        self._open: list[_OpenIncident] = []
+        self._neighbours, self._devices = neighbours or {}, devices or {}
+        self._settling = min(_SETTLING_WINDOWS * window, _SETTLING_TIME)
+        self._open: list[_Scope] = []
         self._latest: dict[str, tuple[int, int, int]] = {}  # By tag: lap, end and returns.
 
-    def outline(self) -> list[tuple[str, int, int]]:
-        """Changes when an incident opens, closes, gets graver or gains a finding."""
-        return [(each.id, int(each.severity), len(each.entries)) for each in self._open]
-
-    def open_incidents(self) -> list[Incident]:
-        return [incident.so_far() for incident in self._open]
+    @property
+    def open(self) -> list[OpenIncident]:
+        return [scope.incident for scope in self._open]
 
     def advance(self, findings: Iterable[Finding], horizon: tuple[int, int]) -> list[Incident]:
-        """Take in findings. None will follow that starts before `horizon`, a lap and a time."""
-        self._waiting += findings
-        due = [each for each in self._waiting if (each.lap, each.start) < horizon]
-        self._waiting = [each for each in self._waiting if (each.lap, each.start) >= horizon]
+        """Take in all findings that start before `horizon`, in order. Returns what has closed."""
         closed = []
-        for finding in sorted(due, key=lambda each: (each.lap, each.start, _key(each))):
-            closed += self._close_before(finding.lap, finding.start)
-            home = self._home_of(finding)
-            home.add(finding, self._window, self._lead)
-            home.links.update(*(self._neighbours.get(tag, ()) for tag in finding.related[:1]))
-        return closed + self._close_before(*horizon)
+        for _, same in groupby(
+            findings, lambda each: (each.lap, (each.start + self._lead) // self._window)
+        ):
+            together = list(same)
+            closed += self._close_before(together[0].lap, together[0].start)
+            is_crowd = self._is_crowd(together)
+            for finding in together:
+                closed += self._close_before(finding.lap, finding.start)
+                self._add(self._home_of(finding, is_crowd), finding)
+        closed += self._close_before(*horizon)
+        for incident in self.open:
+            incident.pacer.release(horizon[1])
+        return closed
 
-    def finish(self) -> list[Incident]:
-        """Close what is open at the end of the input."""
-        return self.advance((), END)
+    def close(self, ids: Collection[str]) -> list[Incident]:
+        return self._close([each for each in self._open if each.incident.id in ids])
 
-    def _home_of(self, finding: Finding) -> _OpenIncident:
-        for incident in self._open:
-            if _key(finding) in incident.entries:
-                return incident
-        for incident in self._open:
-            if incident.accepts(finding):
-                return incident
-        for incident in self._open:
-            if not incident.links.isdisjoint(finding.related):
-                incident.subjects.update(finding.related[:1])  # It is news only once.
-        self._open.append(_OpenIncident(finding, self._returns_of(finding), self._quiet))
+    def _add(self, scope: _Scope, finding: Finding) -> None:
+        is_known = finding in scope.incident
+        scope.incident.add(finding)
+        if is_known:
+            return
+        scope.actors.update(filter(None, [finding.actor]))
+        scope.devices.update(finding.devices)
+        scope.is_unplaced |= self._is_unplaced(finding) and len(scope.incident.suspects) == 1
+        if finding.kind in _INTERVENTIONS:
+            scope.commanded.update(finding.devices[:1])
+        # The tags that a burst names depend on its worst window, which may be yet to come.
+        tags = finding.related or finding.explanation.tags * (finding.kind in _INTERVENTIONS[:3])
+        scope.affected.update(tags, *(self._neighbours.get(tag, ()) for tag in tags[:1]))
+
+    def _is_crowd(self, findings: list[Finding]) -> bool:
+        """Whether the actors of one window and those shortly before are too many to keep apart."""
+        if not (actors := {each.actor for each in findings if each.actor}):
+            return False
+        actors = actors.difference(*(each.actors for each in self._open))
+        recent = (
+            each for each in self._open if findings[0].start - each.incident.start <= self._quiet
+        )
+        return len(actors) + sum(bool(each.actors) for each in recent) > _CROWD
+
+    def _home_of(self, finding: Finding, is_crowd: bool) -> _Scope:
+        for scope in self._open:
+            if finding in scope.incident:
+                return scope
+        roomy = [scope for scope in self._open if not scope.incident.is_full]
+        for scope in roomy:
+            if finding.blamed in scope.incident.suspects or finding.actor in scope.actors:
+                return scope
+        # A command that was just given is a likelier cause than older trouble nearby.
+        for scope in sorted(roomy, key=lambda each: not each.commanded):
+            if self._explains(scope, finding) or (scope.is_crowd and finding.actor):
+                return scope
+        incident = OpenIncident(finding, self._window, self._lead)
+        self._open.append(
+            _Scope(incident, self._returns_of(finding), is_crowd and bool(finding.actor))
+        )
         return self._open[-1]
 
+    def _explains(self, scope: _Scope, finding: Finding) -> bool:
+        is_active = finding.start <= scope.incident.end + self._quiet
+        if finding.actor:
+            return False
+        if not finding.blamed:
+            return is_active and not scope.devices.isdisjoint(finding.devices)
+        if not scope.affected.isdisjoint(
+            [*finding.related, *self._neighbours.get(finding.blamed, ())]
+        ):
+            return True
+        if not scope.commanded.isdisjoint(map(self._devices.get, finding.related)):
+            return is_active
+        if finding.devices:
+            return is_active and not (scope.actors or scope.devices.isdisjoint(finding.devices))
+        # An export does not say where its tags are, so coming together has to speak for itself.
+        is_wide = 2 * len(scope.affected) > len(self._neighbours) > 0
+        return is_wide or (is_active and (scope.is_unplaced or self._is_unplaced(finding)))
+
+    def _is_unplaced(self, finding: Finding) -> bool:
+        has_relation = len(self._neighbours.get(finding.blamed, ())) > 1
+        return bool(finding.blamed) and not (finding.devices or has_relation)
+
     def _returns_of(self, finding: Finding) -> int:
-        if not finding.related or finding.related[0] not in self._latest:
+        if finding.blamed not in self._latest:
             return 0
-        lap, end, returns = self._latest[finding.related[0]]
-        is_return = finding.start - end <= _QUIET_TIMES_TO_RETURN * self._quiet
+        lap, end, returns = self._latest[finding.blamed]
+        is_return = finding.start - end <= _RECURRING * self._quiet
         return returns + 1 if is_return and lap == finding.lap else 0
 
+    def _closing(self, scope: _Scope) -> int:
+        quiet_times = _RECURRING if scope.returns >= _RETURNS_TO_RECUR else _LINGERING
+        incident, patience = scope.incident, max(quiet_times * self._quiet, self._settling)
+        ends = (each.end + patience for each in incident.suspects.values())
+        return max([incident.end + self._quiet, *ends])
+
     def _close_before(self, lap: int, time: int) -> list[Incident]:
-        over = [each for each in self._open if (each.lap, each.end + each.patience) < (lap, time)]
-        for incident in sorted(over, key=lambda each: each.end + each.patience):
-            self._open.remove(incident)
-            latest = incident.lap, incident.end, incident.returns
-            self._latest |= dict.fromkeys(incident.subjects, latest)
-        return [incident.so_far() for incident in over]
+        quiet = (
+            each
+            for each in self._open
+            if (each.incident.lap, each.incident.end + self._quiet) < (lap, time)
+        )
+        over = [each for each in quiet if (each.incident.lap, self._closing(each)) < (lap, time)]
+        return self._close(sorted(over, key=self._closing))
 
-
-def _union(spans: Iterable[Interval]) -> tuple[Interval, ...]:
-    joined: list[Interval] = []
-    for start, end in sorted(spans):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return tuple(joined)
-
-
-def _summary(findings: list[Finding]) -> str:
-    """For each of the first few kinds, the first finding about its most suspect tag."""
-    ranks = {tag: rank for rank, tag in enumerate(suspects(findings))}
-    by_kind: dict[str, list[Finding]] = {}
-    for finding in findings:
-        by_kind.setdefault(finding.kind, []).append(finding)
-    chosen = (
-        min(own, key=lambda each: [ranks.get(tag, 0) for tag in each.related[:1]])
-        for own in list(by_kind.values())[:_SUMMARY_SENTENCES]
-    )
-    sentences = [f"{finding.explanation.sentence}." for finding in chosen]
-    if more := len(findings) - len(sentences):
-        sentences.append(f"And {counted(more, 'more finding')}.")
-    return " ".join(sentences)
+    def _close(self, scopes: list[_Scope]) -> list[Incident]:
+        for scope in scopes:
+            self._open.remove(scope)
+            incident = scope.incident
+            incident.pacer.release(incident.pacer.due)
+            self._latest |= dict.fromkeys(
+                incident.suspects, (incident.lap, incident.end, scope.returns)
+            )
+        return [scope.incident.so_far() for scope in scopes]

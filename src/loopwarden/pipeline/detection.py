@@ -20,7 +20,7 @@ from loopwarden.pipeline.inputs import Data, Dataset, Options, open_dataset
 from loopwarden.pipeline.intake import Feed
 from loopwarden.pipeline.judging import Judge
 from loopwarden.pipeline.reading import Reading
-from loopwarden.site.file import Site, read_site
+from loopwarden.site.file import read_site
 from loopwarden.windows.timeline import Block
 
 if TYPE_CHECKING:
@@ -50,6 +50,9 @@ class Detection:
         is_whole = not (reading.unreadable or reading.is_cut_short or self.unseen_tags)
         if not is_whole or self.judged < reading.size:
             return "Only part of the plant or input could be judged; that part is quiet"
+        if reading.gaps:
+            gaps = f"{counted(reading.gaps, 'gap')} in the data ({duration(reading.gap_seconds)})"
+            return f"{gaps} could not be judged; the rest is quiet"
         return "No incidents but excused ones" if self.excused else "No incidents"
 
     @property
@@ -101,7 +104,7 @@ def prepare(
     model: PathName, inputs: Data, site: PathName | None, options: Options, progress: Progress
 ) -> tuple[Model, Dataset]:
     loaded = load_model(Path(model))
-    settings = read_site(Path(site)) if site else Site()
+    settings = read_site(Path(site)) if site else None
     plant = replace(loaded.plant, description=amended(loaded.plant.description, settings, options))
     source = open_dataset(inputs, plant.description.conventions, plant, progress)
     return replace(loaded, plant=plant), source

@@ -156,7 +156,6 @@ def _continued(new: Description, earlier: Description | None) -> Description:
         "host_names": earlier.host_names | new.host_names,
         "allowances": _united(earlier.allowances, new.allowances),
         "conventions": earlier.conventions,
-        "maintenance": earlier.maintenance,
         "longest_pause_seconds": max(earlier.longest_pause_seconds, new.longest_pause_seconds),
     }
     return new.model_copy(update=kept)

@@ -38,9 +38,10 @@ class Intake:
         ports, streams = plant.description.ports, plant.description.streams
         self._decoder = Decoder(hosts, ports, streams) if hosts else None
 
-    def decode(self, chunk: Chunk) -> Iterator[Batch]:
+    def decode(self, chunk: Chunk, is_counted: bool = True) -> Iterator[Batch]:
         assert self._decoder
-        return map(self.totals.observe, self._decoder.decode(chunk))
+        batches = self._decoder.decode(chunk)
+        return map(self.totals.observe, batches) if is_counted else batches
 
     def push(self, records: Records) -> Iterator[Block]:
         return map(self._account, self.timeline.push(records))

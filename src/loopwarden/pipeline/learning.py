@@ -119,7 +119,10 @@ def learn(
         conventions = conventions.with_those_of(dict(settings)).with_those_of(options)
         known = earlier.plant if earlier else None
         source = open_dataset([*files, *frames], conventions, known, progress)
-        learned = fit(source, settings.model_copy(update=dict(conventions)), earlier, progress)
+        # Without a site file, the earlier model's maintenance windows stay.
+        kept = {"maintenance": known.description.maintenance} if known and not site else {}
+        settings = settings.model_copy(update=dict(conventions) | kept)
+        learned = fit(source, settings, earlier, progress)
         save_model(learned.model, path)
     return learned
 

@@ -34,6 +34,8 @@ class Reading:
     is_cut_short: bool = False
     rows: int = 0  # Of exports: the distinct times, and the values, usable or not.
     values: int = 0
+    gaps: int = 0  # Stretches with no record at all, which could not be judged.
+    gap_seconds: float = 0
 
     @property
     def size(self) -> int:
@@ -62,6 +64,8 @@ def reading_of(captures: Captures, totals: Totals, clock: ClockReport | None = N
         [*captures.cut_short.values(), *_clock_notes(clock, "packet")],
         list(captures.unreadable.values()),
         is_cut_short=bool(captures.cut_short),
+        gaps=clock.gaps if clock else 0,
+        gap_seconds=clock.gap_seconds if clock else 0,
     )
 
 
@@ -77,6 +81,8 @@ def reading_of_exports(exports: "Exports", clock: ClockReport | None = None) -> 
         list(exports.unreadable.values()),
         rows=exports.row_count,
         values=exports.value_count,
+        gaps=clock.gaps if clock else 0,
+        gap_seconds=clock.gap_seconds if clock else 0,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from loopwarden.base.arrays import Array
+from loopwarden.base.text import listed
 from loopwarden.core.hosts import Hosts
 from loopwarden.core.location import Location
 from loopwarden.core.tables import NO_PROTOCOL
@@ -92,14 +93,18 @@ def locate(given: Mapping[str, Any]) -> dict[str, Any]:
     >>> locate({"reference": "30002"})
     {'table': 'input', 'address': 1, 'protocol': 'modbus'}
     """
-    for protocol in protocols():
-        is_wanted = given.get("protocol", protocol.name) == protocol.name
-        if is_wanted and (found := protocol.locate(given)) is not None:
-            return found | {"protocol": protocol.name}
-    tables = [space.name for space in _SPACES.values() if not space.is_named]
-    raise ValueError(
-        f"give a path, a reference, or an address and a table, which is one of {', '.join(tables)}"
-    )
+    wanted = [each for each in protocols() if given.get("protocol", each.name) == each.name]
+    places = {each.name: found for each in wanted if (found := each.locate(given)) is not None}
+    if len(places) > 1:
+        raise ValueError(f"it fits {listed(list(places))}; say which with the key protocol")
+    for name, found in places.items():
+        return found | {"protocol": name}
+    if not wanted:
+        raise ValueError(f"protocol: it is one of {', '.join(default_ports())}")
+    tables = ", ".join(own.name for each in wanted for own in each.spaces if not own.is_named)
+    if "table" in given:
+        raise ValueError(f"table: it is one of {tables}, not {given['table']!r}")
+    raise ValueError("give a path, a reference, or a table and an address")
 
 
 register(Modbus())

@@ -86,9 +86,12 @@ class DeclaredDevice(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        self.check_unit()
+        return self
+
+    def check_unit(self) -> None:
         for tag in {tag.protocol: tag for tag in self.tag}.values():
             registry.check(tag.model_copy(update={"unit": self.unit}))
-        return self
 
 
 class ProtocolSection(Record):
@@ -113,7 +116,14 @@ class Outputs(Record):
     cef: bool = False
     webhook: str | None = None
     webhook_token_file: str | None = None
+    mail: str | None = None
+    mail_from: str | None = None
+    mail_to: tuple[str, ...] = ()
+    mail_user: str | None = None
+    mail_password_file: str | None = None
     ca_file: str | None = None
+    certificate_file: str | None = None  # This monitor's own, for receivers that ask for one.
+    key_file: str | None = None
     metrics: str | None = None
 
 

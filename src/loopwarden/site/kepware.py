@@ -49,13 +49,17 @@ def load_site(path: Path | None) -> Site:
         room -= len(mapped)
         tags = (*device.tag, *(tag for tag in mapped if tag.name not in own))
         devices.append(device.model_copy(update={"tag": tags}))
+        try:
+            devices[-1].check_unit()
+        except ValueError as error:
+            raise InputError(f"{path}: device {device.address}: {error}") from error
     return site.model_copy(update={"device": tuple(devices)})
 
 
 def read_register_map(path: Path, room: int = MAX_TAGS) -> list[DeclaredTag]:
     tags: dict[str, DeclaredTag] = {}
-    rows, delimiter = _rows(path)
-    limits = _Limits((row for _, row in rows), delimiter)
+    rows = _rows(path)
+    limits = _Limits((row for _, row in rows))
     for line, row in rows:
         try:
             for tag in _tags(row, limits):
@@ -74,8 +78,8 @@ def _column(title: str) -> str:
     return re.sub(r"[\W_]", "", title).lower()
 
 
-def _rows(path: Path) -> tuple[list[tuple[int, dict[str, str]]], str]:
-    """The rows after the header, wherever that is, by line and column, and their delimiter."""
+def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
+    """The rows after the header, wherever that is, by line and column."""
     lines = io.StringIO(read_text(path, MAX_FILE_BYTES)).readlines()
     found = find_header(lines[:HEAD_ROWS], lambda row: ({*map(_column, row)} >= _REQUIRED_COLUMNS,))
     header, rows = list(map(_column, found.titles)), []
@@ -93,7 +97,7 @@ def _rows(path: Path) -> tuple[list[tuple[int, dict[str, str]]], str]:
                 rows.append((found.line + reader.line_num, row))
     except csv.Error as error:
         raise InputError(f"{path}: line {found.line + reader.line_num}: {error}") from error
-    return rows, found.delimiter
+    return rows
 
 
 def _tags(row: dict[str, str], limits: "_Limits") -> Iterator[DeclaredTag]:
@@ -157,15 +161,17 @@ def _scaling(row: dict[str, str], limits: "_Limits") -> tuple[float, float]:
 class _Limits:
     """The numbers in a map's columns of scaling."""
 
-    def __init__(self, rows: Iterable[dict[str, str]], delimiter: str) -> None:
+    def __init__(self, rows: Iterable[dict[str, str]]) -> None:
         import polars as pl
 
-        from loopwarden.base.decimals import has_decimal_commas, is_doubtful, read_numbers
+        from loopwarden.base.decimals import is_doubtful, read_numbers
 
         columns = list(map(_column, _SCALING_COLUMNS))
         distinct = {row.get(column, ""): None for row in rows for column in columns}
         cells = pl.Series(list(distinct), dtype=pl.String)
-        numbers = read_numbers(cells, bool(has_decimal_commas(cells, delimiter)))
+        # Such a map is typed by many hands, so each cell speaks for itself.
+        has_commas = cells.str.contains(r",\d*$|\.\d+\.") & ~cells.str.contains(r",\d+,")
+        numbers = read_numbers(cells, True).zip_with(has_commas, read_numbers(cells, False))
         self._numbers: dict[str, float | None] = dict(zip(cells, numbers, strict=True))
         self._doubtful = set(cells.filter(is_doubtful(cells)))
 

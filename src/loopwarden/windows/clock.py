@@ -37,6 +37,8 @@ _STATE = np.dtype(
         ("late", "i8"),
         ("strays", "i8"),
         ("jumps", "i8"),
+        ("gaps", "i8"),  # The jumps forward, and their lengths.
+        ("gap_time", "f8"),
         ("lead", "i8"),
     ]
 )
@@ -57,6 +59,8 @@ class ClockReport:
     strays: int
     jump_count: int
     jumps: list[ClockJump]  # The first ones of a hundred, and the latest.
+    gaps: int
+    gap_seconds: float
 
 
 class Clock:
@@ -65,7 +69,7 @@ class Clock:
     def __init__(self, window: int, longest_pause: int = 0, lead: int = 0) -> None:
         self._window = window
         quiet = min(_GAP_PAUSES * longest_pause, _MOST_GAP_WINDOWS * window)
-        self._gap = max(_GAP_SECONDS * SECOND, _GAP_WINDOWS * window, quiet)
+        self.gap = max(_GAP_SECONDS * SECOND, _GAP_WINDOWS * window, quiet)
         self._state = np.zeros(1, _STATE)
         self._state["lead"] = lead
         self._jumps = np.zeros((_LISTED_JUMPS, 2), np.int64)
@@ -73,7 +77,7 @@ class Clock:
     def stamp(self, times: Array, following: int) -> Array:
         """`following` is the time of the record after these, or NONE at the end."""
         stamps = np.empty(len(times), STAMP)
-        _stamp(self._state, times, following, self._window, self._gap, stamps, self._jumps)
+        _stamp(self._state, times, following, self._window, self.gap, stamps, self._jumps)
         return stamps
 
     def expects(self, time: int) -> bool:
@@ -84,7 +88,14 @@ class Clock:
     def report(self) -> ClockReport:
         state = self._state[0]
         jumps = [ClockJump(*jump) for jump in self._jumps[: state["jumps"]].tolist()]
-        return ClockReport(int(state["late"]), int(state["strays"]), int(state["jumps"]), jumps)
+        return ClockReport(
+            int(state["late"]),
+            int(state["strays"]),
+            int(state["jumps"]),
+            jumps,
+            int(state["gaps"]),
+            state["gap_time"] / SECOND,
+        )
 
 
 @stream_kernel
@@ -136,5 +147,7 @@ def _jump(state: Row, time: int, jumps: Array) -> None:
     row = min(state["jumps"], len(jumps) - 1)
     jumps[row, 0], jumps[row, 1] = latest["time"], time
     state["jumps"] += 1
+    state["gaps"] += time > latest["time"]
+    state["gap_time"] += max(time - latest["time"], 0)
     latest["window"] += 1
     latest["time"] = time

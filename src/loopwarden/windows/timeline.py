@@ -52,6 +52,7 @@ class Block:
     cells: Array  # By window and tag.
     traffic: Array  # By window and device.
     horizon: tuple[int, int]  # The lap and time before which every window is closed.
+    out_of_view: Array  # By device: its traffic is known to be missing, so silence means nothing.
 
 
 class Timeline:
@@ -61,6 +62,7 @@ class Timeline:
         self._tag_map = tag_map or TagMap(plant.tags if plant.has_traffic else (), plant.hosts)
         pause = round(plant.description.longest_pause_seconds * SECOND)
         self.clock = Clock(plant.window, pause, plant.lead)
+        self.out_of_view = np.zeros(len(plant.devices), bool)  # For the blocks to come.
         self._plant = plant
         self._cells = CellMaker(plant.tags, plant.window)
         self._traffic = TrafficCounter(len(plant.devices))
@@ -116,7 +118,16 @@ class Timeline:
         )
         horizon = int(starts["lap"][-1]), int(starts["time"][-1])
         return Block(
-            batch, self._tag_map, samples, stamps, devices, starts[:-1], cells, traffic, horizon
+            batch,
+            self._tag_map,
+            samples,
+            stamps,
+            devices,
+            starts[:-1],
+            cells,
+            traffic,
+            horizon,
+            self.out_of_view,
         )
 
     def _starts(self, known: Array, numbers: Array) -> tuple[Array, Array]:

@@ -1,6 +1,8 @@
 """Packets, requests and written values that training never showed. Each alerts at once."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +10,8 @@ from loopwarden.base.arrays import NONE, Array
 from loopwarden.base.keys import ordinals
 from loopwarden.base.text import listed, number
 from loopwarden.core.hosts import mac_text
-from loopwarden.core.incidents import Explanation, Finding, Severity
-from loopwarden.core.plant import Plant
+from loopwarden.core.incidents import Explanation, Finding, Severity, accepted_limit
+from loopwarden.core.plant import RANGE_SIDES, Plant
 from loopwarden.core.tables import Access, Action, Fault
 from loopwarden.core.vocabulary import OPERATIONS
 from loopwarden.detectors.baseline.allow_lists import AllowLists, Columns, View
@@ -74,19 +76,22 @@ class Novelty:
         details: Array | int,
         deed: Callable[[int, str], str | Explanation],
         scores: Array | None = None,
-        variant: str = "",
+        **options: Any,
     ) -> Iterator[Finding]:
-        """`deed` says what the client of one of `packets` did to its server, given its label."""
+        """`deed` says what the client of one of `packets` did to its server, given its label.
+
+        `options` are those of `Reporter.findings`.
+        """
         clients, servers = view.clients[packets], view.servers[packets]
 
         def explain(row: int) -> Explanation:
             client, server = map(self._reporter.label, (clients[row], servers[row]))
             told = deed(row, server)
             told = Explanation(told) if isinstance(told, str) else told
-            return Explanation(f"{client} {told.sentence}", told.tags)
+            return replace(told, sentence=f"{client} {told.sentence}")
 
         stamps, subject = view.block.stamps[packets], (clients, servers, details)
-        return self._reporter.findings(kind, severity, stamps, subject, explain, scores, variant)
+        return self._reporter.findings(kind, severity, stamps, subject, explain, scores, **options)
 
     def _connections(self, view: View, is_stranger: Array) -> Iterator[Finding]:
         strangers = np.flatnonzero(is_stranger)
@@ -109,6 +114,7 @@ class Novelty:
             view, rows, "new_flow", Severity.MEDIUM, _packed(transports, ports),
             lambda row, server: f"sent {service_name(transports[row], ports[row])} traffic "
             f"to {server}, a flow that training never showed",
+            name=lambda row, server: f"{service_name(transports[row], ports[row])} to {server}",
         )  # fmt: skip
 
         rows = np.union1d(rows, strangers)
@@ -138,19 +144,28 @@ class Novelty:
         new = new[~np.isin(new["action"], list(_INQUIRIES))]
         is_write = new["action"] == Action.WRITE
         of_stranger = is_stranger[new["packet"]]
-        yield from self._new_functions(view, new[~is_write & ~of_stranger], Severity.MEDIUM)
+        yield from self._new_functions(view, new[~is_write], Severity.MEDIUM)
         # A stranger's writes are reported with their addresses, where they have any.
         is_write &= ~of_stranger | (new["address"] == NONE)
         yield from self._new_functions(view, new[is_write], Severity.HIGH)
 
     def _new_functions(self, view: View, new: Array, severity: Severity) -> Iterator[Finding]:
+        def request(row: int, server: str) -> str:
+            return view.protocol_of(new["packet"][row]).describe_request(new[row], server)
+
         def deed(row: int, server: str) -> str:
-            request = view.protocol_of(new["packet"][row]).describe_request(new[row], server)
-            return f"sent {request}, which it never did in training"
+            return f"sent {request(row, server)}, which it never did in training"
 
         details = _packed(new["unit"], new["code"], new["subcode"])
         return self._report(
-            view, new["packet"], "new_function", severity, details, deed, variant=str(severity)
+            view,
+            new["packet"],
+            "new_function",
+            severity,
+            details,
+            deed,
+            name=request,
+            variant=str(severity),
         )
 
     def _operations(
@@ -182,7 +197,7 @@ class Novelty:
         probes = spans["area"], spans["space"], spans["address"]
         yield from self._scans(view, spans["packet"], probes, "address ranges")
         is_write, of_stranger = spans["access"] == Access.WRITE, is_stranger[spans["packet"]]
-        yield from self._spans(view, rows[~is_write & ~of_stranger], "new_range", Severity.MEDIUM)
+        yield from self._spans(view, rows[~is_write], "new_range", Severity.MEDIUM)
         yield from self._spans(view, rows[is_write & ~of_stranger], "new_write", Severity.HIGH)
         yield from self._spans(view, rows[is_write & of_stranger], "rogue_write", Severity.CRITICAL)
 
@@ -203,19 +218,17 @@ class Novelty:
     def _spans(self, view: View, rows: Array, kind: str, severity: Severity) -> Iterator[Finding]:
         spans = view.block.batch.spans[rows]
 
+        def where(row: int, server: str) -> str:
+            protocol = view.protocol_of(spans[row]["packet"])
+            return f"{protocol.describe_span(view.block.batch, spans[row])} of {server}"
+
         def deed(row: int, server: str) -> Explanation:
             if spans[row]["access"] == Access.WRITE:
                 return self._write(view, int(rows[row]), server)
-            where = view.protocol_of(spans[row]["packet"]).describe_span(
-                view.block.batch, spans[row]
-            )
-            return Explanation(f"read {where} of {server}, beyond what it read in training")
+            return Explanation(f"read {where(row, server)}, which it never read in training")
 
-        # Each write is a subject of its own. Reads are one for each space and unit.
-        is_write = spans["access"] == Access.WRITE
-        areas = spans["area"] * (is_write | ~registry.of_spaces("is_named")[spans["space"]])
-        details = _packed(areas, spans["space"], spans["address"] * is_write)
-        return self._report(view, spans["packet"], kind, severity, details, deed)
+        details = _packed(spans["area"], spans["space"], spans["address"], spans["count"])
+        return self._report(view, spans["packet"], kind, severity, details, deed, name=where)
 
     def _write(self, view: View, row: int, server: str) -> Explanation:
         batch, span = view.block.batch, view.block.batch.spans[row]
@@ -237,18 +250,35 @@ class Novelty:
         values = view.writes["value"]
         miss = np.where(np.isnan(values), np.inf, np.maximum(low - values, values - high))
         rows = np.flatnonzero(miss > margin)
-        writes = view.writes[rows]
+        writes, low, high, miss = view.writes[rows], low[rows], high[rows], miss[rows]
+        tags, values = self._plant.tags, values[rows]
+        sides = (values > high).astype(np.int64) - (values < low)
+        extents = np.where(sides, sides * values, np.inf)
+
+        def name(row: int, server: str) -> str:
+            side = RANGE_SIDES[int(sides[row] > 0)] if sides[row] else " to what is no number"
+            return tags[int(writes["tag"][row])].name + side
 
         def deed(row: int, server: str) -> Explanation:
-            tag, at = self._plant.tags[writes["tag"][row]], rows[row]
+            tag, limit = tags[writes["tag"][row]], accepted_limit(extents[row], miss[row])
             return Explanation(
-                f"wrote {tag.show(values[at])} to {tag.name}; "
-                f"in training it was {tag.show_range(low[at], high[at])}",
+                f"wrote {tag.show(values[row])} to {tag.name}; "
+                f"in training it was {tag.show_range(low[row], high[row])}",
                 (tag.name,),
+                tag.show_limit(sides[row], limit) if sides[row] else "",
             )
 
+        details = _packed(writes["tag"], sides)
         return self._report(
-            view, writes["record"], "unusual_value", Severity.HIGH, writes["tag"], deed, miss[rows]
+            view,
+            writes["record"],
+            "unusual_value",
+            Severity.HIGH,
+            details,
+            deed,
+            miss,
+            name=name,
+            extents=extents,
         )
 
     def _macs(self, view: View) -> Iterator[Finding]:
@@ -267,7 +297,12 @@ class Novelty:
 
         stamps = view.block.stamps[rows]
         return self._reporter.findings(
-            "new_mac", Severity.HIGH, stamps, (senders, senders, macs), explain
+            "new_mac",
+            Severity.HIGH,
+            stamps,
+            (senders, senders, macs),
+            explain,
+            name=lambda row, server: mac_text(macs[row]),
         )
 
     def _oddities(self, view: View) -> Iterator[Finding]:
@@ -275,11 +310,14 @@ class Novelty:
         is_new = self._allowed.oddities.find(*view.oddities()) == NONE
         rows, faults = rows[is_new], faults[is_new]
 
-        def deed(row: int, server: str) -> str:
-            oddity = _always(view, rows, _ODDITIES[Fault(faults[row])])(row, server)
-            return f"and {server} exchanged {oddity}"
+        def oddity(row: int) -> str:
+            return _always(view, rows, _ODDITIES[Fault(faults[row])])(row, "")
 
-        return self._report(view, rows, "malformed", Severity.MEDIUM, faults, deed)
+        return self._report(
+            view, rows, "malformed", Severity.MEDIUM, faults,
+            lambda row, server: f"and {server} exchanged {oddity(row)}",
+            name=lambda row, server: f"{oddity(row).partition(',')[0]} with {server}",
+        )  # fmt: skip
 
     def _tried(self, view: View, packets: Array, probes: Columns, what: str) -> Array:
         """For each probe, how many different ones its client had tried by the first like it."""
@@ -300,7 +338,7 @@ class Novelty:
             view, packets[is_scan], "scan", Severity.HIGH, 0,
             lambda row, server: f"appears to scan {server}: it has tried {counts[row]:,} {what} "
             "that it never used in training",
-            counts, variant=what,
+            counts, name=lambda row, server: f"{what} of {server}", variant=what,
         )  # fmt: skip
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from loopwarden.base.arrays import NONE, Array
 from loopwarden.base.text import duration, listed
 from loopwarden.base.times import SECOND
-from loopwarden.core.incidents import Explanation, Finding, Severity
+from loopwarden.core.incidents import Explanation, Finding, Severity, accepted_limit
 from loopwarden.core.plant import Plant
 from loopwarden.detectors.baseline.reporter import Reporter
 from loopwarden.detectors.contract import State
@@ -48,14 +48,15 @@ DEVICE_RATES = np.dtype(
 
 
 class _Silences:
-    """Counts the windows since each device last answered."""
+    """Counts the windows since each device last answered, or could not have been heard."""
 
     def __init__(self, devices: int) -> None:
         self._counts = np.zeros(devices, np.int64)
 
-    def advance(self, traffic: Array) -> Array:
+    def advance(self, block: Block) -> Array:
+        traffic = block.traffic
         rows = np.arange(1, len(traffic) + 1)[:, None]
-        answered = traffic["counts"][..., Count.REPLIES] > 0
+        answered = (traffic["counts"][..., Count.REPLIES] > 0) | block.out_of_view
         counts: Array = rows - np.maximum.accumulate(np.where(answered, rows, -self._counts))
         self._counts = counts[-1]
         return counts
@@ -76,7 +77,7 @@ class RatesLearner:
             return
         devices, counts = self._devices, block.traffic["counts"]
         answered = counts[..., Count.REPLIES] > 0
-        silences = self._silences.advance(block.traffic)
+        silences = self._silences.advance(block)
         most = counts.max(axis=0)
         for count in Count:
             peaks = _peaks(devices, count)
@@ -143,6 +144,7 @@ class RateScorer:
                 f"{duration(self._plant.window / SECOND)}{f', to {listed(tags)}' if tags else ''}; "
                 f"the most in training was {peaks[devices[row]]:,}",
                 tags,
+                f"up to {accepted_limit(counts[row], counts[row]):,.0f} in a window",
             )
 
         subject = clients, self._keys[devices], 0
@@ -154,24 +156,26 @@ class RateScorer:
         return tuple(self._plant.tags[tag].name for tag in tags if writes[tag])
 
     def _silence(self, block: Block) -> Iterator[Finding]:
-        silences = self._silences.advance(block.traffic)
+        silences = self._silences.advance(block)
         rows, devices = np.nonzero(silences > self._silence_limits)
         silences = silences[rows, devices]
         stamps = block.windows[rows]
         stamps["time"] += self._plant.window - 1  # No record raised it, but the window's end.
         seconds = self._plant.window / SECOND
+        lengths = silences * seconds
 
         def explain(row: int) -> Explanation:
             longest = (self._devices["longest_silence"][devices[row]] + 1) * seconds
             return Explanation(
                 f"{self._reporter.label(self._keys[devices[row]])} has not answered for "
-                f"{duration(silences[row] * seconds)}; "
-                f"in training it answered at least every {duration(longest)}"
+                f"{duration(lengths[row])}; "
+                f"in training it answered at least every {duration(longest)}",
+                reach=f"for up to {duration(accepted_limit(lengths[row], lengths[row]))}",
             )
 
         # Naming the poller makes one incident of all the devices that fall silent when it stops.
         pollers = self._devices["poller"][devices]
         subject = np.where(pollers, pollers, NONE), self._keys[devices], 0
         return self._reporter.findings(
-            "silence", Severity.MEDIUM, stamps, subject, explain, silences
+            "silence", Severity.MEDIUM, stamps, subject, explain, lengths, client_acts=False
         )

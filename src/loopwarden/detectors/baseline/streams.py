@@ -75,6 +75,7 @@ class StreamScorer:
         consumers = (each.consumer for each in streams)
         self._producers = np.array([key(each.producer) for each in streams], np.int64)
         self._consumers = np.array([key(at) if at else NONE for at in consumers], np.int64)
+        self._devices = plant.device_table.find(self._producers)
 
     def score(self, block: Block) -> Iterator[Finding]:
         datagrams, silences = self._cadence.advance(block)
@@ -90,6 +91,10 @@ class StreamScorer:
         path = self._plant.description.streams[stream].path
         return f"I/O stream {path} of {self._reporter.label(self._producers[stream])}"
 
+    def _subject(self, stream: int) -> str:
+        own = self._plant.description.streams[stream]
+        return f"I/O stream {own.path} of {own.producer}"
+
     def _report(
         self,
         kind: str,
@@ -103,7 +108,16 @@ class StreamScorer:
             return Explanation(f"The {self._name(streams[row])} {deed(row)}")
 
         subject = self._consumers[streams], self._producers[streams], streams
-        return self._reporter.findings(kind, severity, stamps, subject, explain, scores)
+        return self._reporter.findings(
+            kind,
+            severity,
+            stamps,
+            subject,
+            explain,
+            scores,
+            name=lambda row, server: self._subject(streams[row]),
+            client_acts=False,
+        )
 
     def _strangers(self, block: Block, datagrams: Array) -> Iterator[Finding]:
         rows = datagrams["packet"][(datagrams["stream"] == NONE) & (datagrams["breach"] == 0)]
@@ -133,6 +147,7 @@ class StreamScorer:
                 f"The {self._name(owners[row])} has a second sender: "
                 f"{label(senders[row])} uses its connection ID"
             ),
+            name=lambda row, server: self._subject(owners[row]),
         )  # fmt: skip
 
         twins = datagrams[datagrams["breach"] == Breach.SECOND_MAC]
@@ -179,6 +194,7 @@ class StreamScorer:
 
     def _silences(self, block: Block, silences: Array) -> Iterator[Finding]:
         is_regular = self._timings["datagrams"] >= _REGULAR_DATAGRAMS
+        is_regular &= ~np.append(block.out_of_view, False)[self._devices]
         rows, streams = np.nonzero((silences > self._timeouts) & is_regular)
         lengths = silences[rows, streams] + self._plant.window
         stamps = block.windows[rows]

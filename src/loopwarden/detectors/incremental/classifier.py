@@ -103,6 +103,11 @@ class Classifier:
                 reason = str(harm)
         return self, Outcome(lesson, "refused", reason)
 
+    def adopting(self, lesson: Lesson) -> Self:
+        """With a lesson of another model. If it fails the check here, it is listed as undone."""
+        listed = self._with(lesson.model_copy(update={"undone": True}), is_checked=False)
+        return listed if lesson.undone else listed.step(lesson)[0]
+
     def approving(self, lesson_id: str) -> Self:
         """This also restores a lesson that was undone."""
         lesson = self._find(lesson_id)

@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from loopwarden.base.arrays import Array, Row
+from loopwarden.base.arrays import NONE, Array, Row
 from loopwarden.base.jit import stream_kernel
 from loopwarden.base.text import duration
 from loopwarden.core.plant import Kind, Plant
@@ -185,10 +185,24 @@ class Features:
         return f"{tag.name} had {_tally(Trait(trait).name.lower(), amount, ceiling, window)}"
 
     def places_of(self, earlier: "Features") -> Array:
-        """Where the columns of a plant are, once an update has added devices and tags to it."""
-        columns = np.arange(earlier.width)
-        columns[earlier.first_trait :] += self.first_trait - earlier.first_trait
-        return columns
+        """Where the columns of another model of the plant are, or NONE."""
+        devices = {address: at * _COUNTS for at, address in enumerate(self.plant.devices)}
+        tags = {  # By address where there is one, since a site file may have renamed the tag.
+            key: self.first_trait + at * _TRAITS
+            for at, tag in enumerate(self.plant.tags)
+            for key in (tag.name, (tag.device, tag.location or tag.name))
+        }
+        firsts = [(devices.get(each), _COUNTS) for each in earlier.plant.devices]
+        firsts += [
+            (tags.get((each.device, each.location), tags.get(each.name)), _TRAITS)
+            for each in earlier.plant.tags
+        ]
+        places = [
+            NONE if first is None else first + step
+            for first, size in firsts
+            for step in range(size)
+        ]
+        return np.array(places, np.int64)
 
 
 def _tally(what: str, amount: float, ceiling: float, window: str) -> str:

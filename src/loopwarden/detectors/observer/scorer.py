@@ -65,7 +65,9 @@ class ObserverScorer:
         numbers, rows = np.nonzero(verdicts["sign"])
         verdicts, tags = verdicts[numbers, rows], self._loops["tags"][numbers, MEASUREMENT]
         cells, windows = block.cells[rows, tags], block.windows[rows]
-        subjects = numbers * len(LoopSign) + verdicts["sign"]
+        is_order = verdicts["sign"] == LoopSign.IMPOSSIBLE_ORDER
+        switches = is_order & (verdicts["before"] // BANDS != verdicts["symbol"] // BANDS)
+        subjects = (numbers * len(LoopSign) + verdicts["sign"]) * 2 + switches
         times = np.maximum(cells["time"], windows["time"])
         # The longest silence is explained, but the first of some impossible orders.
         scores = verdicts["waited"] * (verdicts["sign"] == LoopSign.OVERDUE)
@@ -78,7 +80,7 @@ class ObserverScorer:
             yield episode.finding(
                 NAME,
                 LoopSign(verdict["sign"]).name.lower(),
-                measurement.name,
+                f"the {'switching' if switches[episode.peak] else 'course'} of {measurement.name}",
                 min(Severity.HIGH, self._plant.gravest_for(members[0])),
                 tuple(filter(None, [measurement.device])),
                 Explanation(sentence, names),

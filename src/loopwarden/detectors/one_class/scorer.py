@@ -9,7 +9,7 @@ from loopwarden.base.jit import stream_kernel
 from loopwarden.base.text import duration
 from loopwarden.base.times import SECOND
 from loopwarden.core.incidents import Explanation, Finding, Severity
-from loopwarden.core.plant import Kind, Plant
+from loopwarden.core.plant import RANGE_SIDES, Kind, Plant
 from loopwarden.detectors import boundary
 from loopwarden.detectors.contract import State
 from loopwarden.detectors.episodes import episodes
@@ -19,6 +19,12 @@ from loopwarden.windows.timeline import Block
 
 NAME = "one_class"
 
+_SIDES = {
+    Sign.UNUSUAL_READING: RANGE_SIDES,
+    Sign.CHANGED_CONSTANT: RANGE_SIDES,
+    Sign.SUDDEN_CHANGE: (" downward", " upward"),
+    Sign.FROZEN: (" when low", " when high"),
+}
 _COARSER, _NARROW = 100, 0.02  # Times the finest step in training; of a tag's size.
 # What a window outside the boundary adds. One inside clears it all. A tag that is within all its
 # limits may be passing through, so it must stay outside for longer than its trend remembers.
@@ -64,22 +70,41 @@ class OneClassScorer:
             [cells["quiet"], np.abs(cells["trend"])],
             miss,
         )
-        subjects, laps = tags * len(Sign) + signs, block.windows["lap"][rows]
+        is_high = np.where(
+            signs == Sign.SUDDEN_CHANGE,
+            cells["trend"] > 0,
+            2 * cells["value"] > profiles["low"] + profiles["high"],
+        )
+        is_reading = np.isin(signs, (Sign.UNUSUAL_READING, Sign.CHANGED_CONSTANT))
+        is_held = (signs == Sign.FROZEN) & (profiles["kind"] == Kind.STATE)
+        sides = np.where(is_high, 1, -1) * (is_reading | is_held | (signs == Sign.SUDDEN_CHANGE))
+        extents = np.where(is_reading, sides * cells["value"], scores)
+        subjects, laps = (tags * len(Sign) + signs) * 3 + sides, block.windows["lap"][rows]
         for episode in episodes(
-            subjects, laps, cells["time"], scores, self._plant, self._holds[tags]
+            subjects, laps, cells["time"], scores, self._plant, self._holds[tags], extents
         ):
             number, sign = int(tags[episode.peak]), Sign(signs[episode.peak])
-            tag = self._plant.tags[number]
+            tag, side = self._plant.tags[number], int(sides[episode.peak])
             sentence = f"{tag.name} {self._explain(number, sign, cells[episode.peak])}"
             yield episode.finding(
                 NAME,
                 sign.name.lower(),
-                tag.name,
+                tag.name + (_SIDES[sign][side > 0] if side else ""),
                 self._severity(number, sign),
                 tuple(filter(None, [tag.device])),
-                Explanation(sentence, (tag.name,)),
+                Explanation(sentence, (tag.name,), self._reach(number, sign, side, episode.limit)),
                 related=(tag.name,),
+                is_still=sign == Sign.FROZEN and not side,
             )
+
+    def _reach(self, number: int, sign: Sign, side: int, limit: float) -> str:
+        tag = self._plant.tags[number]
+        if sign == Sign.FROZEN:
+            period = self._plant.profiles["interval"][number] * self._plant.window / SECOND
+            return f"for up to {duration(limit * period)}"
+        if sign == Sign.SUDDEN_CHANGE:
+            return f"by up to {tag.show(limit)}"
+        return tag.show_limit(side, limit) if side else ""
 
     def _severity(self, number: int, sign: Sign) -> Severity:
         profile = self._plant.profiles[number]

@@ -10,7 +10,7 @@ from loopwarden.base.arrays import NONE, Array, Row
 from loopwarden.base.jit import stream_kernel
 from loopwarden.base.text import listed
 from loopwarden.core.incidents import Explanation, Finding, Severity
-from loopwarden.core.plant import Plant, Tag
+from loopwarden.core.plant import Kind, Plant, Tag
 from loopwarden.detectors.contract import State
 from loopwarden.detectors.episodes import episodes
 from loopwarden.detectors.physics import relations
@@ -21,7 +21,8 @@ from loopwarden.windows.timeline import Block
 NAME, BROKEN = "physics", "broken_relation"
 
 _SETTLING_SECONDS = 10  # Pumps spin up, valves travel, and polls fall before or after they do.
-_GUILT = np.dtype([("shares", "f8", 1 + MAX_TERMS), ("window", "i8")])  # The target comes first.
+# Of each relation's present alarm. The target's share comes first.
+_GUILT = np.dtype([("shares", "f8", 1 + MAX_TERMS), ("window", "i8"), ("verdict", "i8")])
 _GUILT_WINDOWS = 3  # After a longer pause in a relation's alarm, its suspects start afresh.
 
 
@@ -36,6 +37,7 @@ class PhysicsScorer:
         self._evidence = np.zeros(len(self._relations), relations.EVIDENCE)
         self._targets = self._signals["tag"][self._relations["target"] // LAGS]
         self._least = round(_SETTLING_SECONDS / plant.description.window_seconds)
+        self._moves = plant.has_rhythm & (plant.profiles["kind"] == Kind.MEASUREMENT)
         self._guilt = np.zeros(len(self._relations), _GUILT)
 
     def in_alarm(self, block: Block) -> Array:
@@ -55,34 +57,41 @@ class PhysicsScorer:
             return
         terms, errors, is_broken = self._check(block)
         rows, numbers = np.nonzero(is_broken)
-        blamed = np.empty(len(rows), np.int64)
+        if not len(rows):
+            return
         alarms = np.column_stack([rows, numbers, block.windows["window"][rows]])
         scratch = np.zeros((3, terms.shape[1]))
         scratch[2] = np.repeat(self._signals["switches_at"], LAGS)
-        _blame(self._relations, terms, errors, alarms, self._guilt, scratch, blamed)
+        read = self._signals["tag"]
+        stills = (block.cells["quiet"][:, read] > 0) & self._moves[read]
+        verdicts = np.empty(len(rows), np.int64)
+        _blame(self._relations, terms, errors, alarms, stills, self._guilt, scratch, verdicts)
 
         targets = self._targets[numbers]
         times, laps = block.cells["time"][rows, targets], block.windows["lap"][rows]
-        subjects, sizes = (
-            numbers * len(self._signals) + blamed // LAGS,
-            np.abs(errors[rows, numbers]),
-        )
+        suspects, sizes = read[verdicts >> 2], np.abs(errors[rows, numbers])
+        is_high, is_still = verdicts & 2 > 0, verdicts & 1 > 0
+        subjects = numbers * 4 * len(read) + verdicts
         for episode in episodes(subjects, laps, times, sizes, self._plant):
-            row, number = rows[episode.peak], numbers[episode.peak]
-            relation, suspect = self._relations[number], self._tag(blamed[episode.peak])
+            peak = episode.peak
+            row, number, suspect = rows[peak], int(numbers[peak]), self._plant.tags[suspects[peak]]
+            relation, target = self._relations[number], self._plant.tags[targets[peak]]
             tags = [suspect, *map(self._tag, relations.columns_of(relation))]
             names = tuple(dict.fromkeys(tag.name for tag in tags))
-            seen = float(block.cells["mean"][row, targets[episode.peak]])
+            seen = float(block.cells["mean"][row, targets[peak]])
             is_limit = bool(relation["side"].any())
             explain = self._explain_limit if is_limit else self._explain_equation
+            reach = f"by up to {episode.limit:.3g} times the usual error"
             yield episode.finding(
                 NAME,
                 "missed_switching" if is_limit else BROKEN,
-                f"{number} {suspect.name}",
-                min(Severity.HIGH, self._plant.gravest_for(int(targets[episode.peak]))),
+                relation_subject(target.name, names, is_high[peak], is_still[peak]),
+                min(Severity.HIGH, self._plant.gravest_for(int(targets[peak]))),
                 tuple(filter(None, [suspect.device])),
-                Explanation(explain(relation, terms[row], seen, suspect), names),
+                Explanation(explain(relation, terms[row], seen, suspect), names, reach),
                 related=names,
+                is_still=bool(is_still[peak]),
+                detail=number,
             )
 
     def expected(self, block: Block) -> Array:
@@ -108,8 +117,7 @@ class PhysicsScorer:
 
     def equation_of(self, finding: Finding) -> tuple[int, int]:
         """The position of the tag that a finding's relation predicts, and the relation's number."""
-        number = int(finding.subject.split()[0])
-        return int(self._targets[number]), number
+        return int(self._targets[finding.detail]), finding.detail
 
     def _tag(self, column: int) -> Tag:
         return self._plant.tags[int(self._signals["tag"][column // LAGS])]
@@ -122,6 +130,8 @@ class PhysicsScorer:
         sources = dict.fromkeys("its own past" if tag is target else tag.name for tag in inputs)
         reason = f"follows from {listed(list(sources), MAX_TERMS + 1)}" if sources else "is usual"
         broken = f"{target.name} reads {target.show(seen)} where {target.show(expected)} {reason}"
+        if abs(seen - expected) <= relation["allowance"][branch]:
+            broken = f"{target.name} has only just come back to what {reason}"
         return broken if suspect is target else f"{suspect.name} is likely false: {broken}"
 
     def _explain_limit(self, relation: Row, terms: Array, seen: float, suspect: Tag) -> str:
@@ -134,19 +144,32 @@ class PhysicsScorer:
         )
 
 
+def relation_subject(target: str, names: tuple[str, ...], is_high: bool, is_still: bool) -> str:
+    """The first of `names` is the suspect.
+
+    >>> relation_subject("LIT1", ("FIT1", "LIT1"), True, False)
+    'LIT1 above what follows from FIT1, with FIT1 at fault'
+    """
+    inputs = " and ".join(sorted(set(names) - {target})) or "its own past"
+    fault = f"{names[0]} {'standing still' if is_still else 'at fault'}"
+    return f"{target} {'above' if is_high else 'below'} what follows from {inputs}, with {fault}"
+
+
 @stream_kernel
 def _blame(
     found: Array,
     terms: Array,
     errors: Array,
     alarms: Array,
+    stills: Array,
     all_guilt: Array,
     scratch: Array,
-    blamed: Array,
+    verdicts: Array,
 ) -> None:
-    """For each alarm, the column whose correction would best have mended all relations at once.
+    """For each alarm, the signal whose correction would best have mended all relations at once.
 
     This is the reconstruction-based contribution of Alcala and Qin (2009), summed over the alarm.
+    A verdict is that signal, then a bit if the target is too high, then one if the signal is still.
     """
     pull, stiffness, middles = scratch[0], scratch[1], scratch[2]
     for alarm in range(len(alarms)):
@@ -155,7 +178,7 @@ def _blame(
         if alarm == 0 or row != alarms[alarm - 1, 0]:
             _weigh(found, terms[row], errors[row], pull, stiffness)
         is_running = window - guilt["window"] <= _GUILT_WINDOWS
-        guilt["window"], shares, most = window, guilt["shares"], -1.0
+        guilt["window"], shares, most, blamed = window, guilt["shares"], -1.0, 0
         for place in range(len(shares)):
             column = relation["terms"][place - 1] if place else relation["target"]
             if column != NONE:
@@ -163,9 +186,12 @@ def _blame(
                 mended = _mends(pull[column], stiffness[column], flip)
                 shares[place] = shares[place] * is_running + mended
                 if shares[place] > most:
-                    most, blamed[alarm] = shares[place], column
-        if relation["side"][0]:
-            blamed[alarm] = relation["switch"]
+                    most, blamed = shares[place], column
+        # An alarm outlasts its last misfit, and then keeps its verdict.
+        if abs(errors[row, number]) > 1 or not is_running:
+            signal = (relation["switch"] if relation["side"][0] else blamed) // LAGS
+            guilt["verdict"] = 4 * signal + 2 * (errors[row, number] > 0) + stills[row, signal]
+        verdicts[alarm] = guilt["verdict"]
 
 
 @stream_kernel

@@ -100,13 +100,13 @@ def _position(names: list[str], wanted: tuple[str, ...]) -> int:
 
 def _times(rows: pl.DataFrame, separator: str) -> np.ndarray:
     written = rows["time"]
-    if written.str.contains(",", literal=True).any():
+    if separator != "," and written.str.contains(",", literal=True).any():
         mixed = written.str.contains(".", literal=True)
         _refuse(rows, mixed, "time", "the time {} has a point where others have a decimal comma")
         if has_decimal_commas(written, separator) is None:
             doubtful = written.str.contains(",", literal=True)
             _refuse(rows, doubtful, "time", "the comma in {} may mark decimals or thousands")
-        times = read_numbers(written, has_commas=True)
+        times = read_numbers(written.str.replace("%", "?"), has_commas=True)
     else:
         times = written.cast(pl.Float64, strict=False)
     unreadable = ~times.is_finite().fill_null(False)

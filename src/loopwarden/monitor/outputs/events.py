@@ -3,13 +3,14 @@
 import socket
 import time
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from loopwarden.base.times import iso
+from loopwarden.core.incidents import Incident, News, suspects
 from loopwarden.monitor.outputs.techniques import FRAMEWORK, techniques
+from loopwarden.pipeline.summary import alert_text
 
 Event = dict[str, Any]
-Change = Literal["raised", "escalated", "closed"]
 
 _ECS_VERSION = "8.17.0"
 _SEVERITIES = {"info": 0, "low": 21, "medium": 47, "high": 73, "critical": 99}
@@ -38,22 +39,47 @@ def _event(kind: str, action: str, severity: str, message: str, key: str = "") -
     }
 
 
-def of_incident(record: Mapping[str, Any], change: Change) -> Event:
-    """`event.id` is the same whenever the same news is sent again."""
-    severity, is_over = record["severity"], change == "closed"
-    key = f"{record['id']}-{change if is_over else severity}"
-    kind, action = "event" if is_over else "alert", f"incident-{change}"
-    event = _event(kind, action, "info" if is_over else severity, record["summary"], key)
-    event["@timestamp"] = record["start" if change == "raised" else "end"]
-    event["event"] |= {"category": ["intrusion_detection"], "start": record["start"]}
-    event["event"] |= {"end": record["end"]} if is_over else {}
-    kinds = sorted({finding["kind"] for finding in record["findings"]})
+def of_news(incident: Incident, news: News) -> Event:
+    """An alert. It names only what is new, and its id is the same whenever it is sent again."""
+    findings = [fact.finding for fact in news.facts]
+    key = f"{incident.id}-{min(fact.id for fact in news.facts)}"
+    event = _event(
+        "alert", f"incident-{news.change}", str(news.severity), alert_text(news.facts), key
+    )
+    event["@timestamp"] = iso(min(each.start for each in findings))
+    about = {"id": incident.id, "start": iso(incident.start), "severity": str(news.severity)}
+    return _about(event, about, [each.record() for each in findings], suspects(findings))
+
+
+def of_closing(record: Mapping[str, Any]) -> Event:
+    event = _event("event", "incident-closed", "info", record["summary"], f"{record['id']}-closed")
+    event["@timestamp"] = event["event"]["end"] = record["end"]
+    return _about(event, record, record["findings"], record["tags"])
+
+
+def _about(
+    event: Event, incident: Mapping[str, Any], findings: list[Any], tags: list[str]
+) -> Event:
+    event["event"] |= {"category": ["intrusion_detection"], "start": incident["start"]}
+    kinds = sorted({finding["kind"] for finding in findings})
     if found := techniques(kinds):
-        event["threat"] = {"framework": FRAMEWORK, "technique": {"id": found}}
-    if addresses := [device for device in record["devices"] if " " not in device]:
+        technique: dict[str, Any] = {
+            "id": list(dict.fromkeys(each.split(".")[0] for each in found))
+        }
+        if narrower := [each for each in found if "." in each]:
+            technique["subtechnique"] = {"id": narrower}
+        event["threat"] = {"framework": FRAMEWORK, "technique": technique}
+    devices = list(dict.fromkeys(device for each in findings for device in each["devices"]))
+    if addresses := [device for device in devices if " " not in device]:
         event["related"] = {"ip": addresses[:_MOST_NAMES]}
-    names = {name: record[name][:_MOST_NAMES] for name in ("detectors", "tags", "devices")}
-    event["loopwarden"] = {"incident": record["id"], "severity": severity, "kinds": kinds, **names}
+    event["loopwarden"] = {
+        "incident": incident["id"],
+        "severity": incident["severity"],
+        "kinds": kinds,
+        "detectors": sorted({finding["detector"] for finding in findings}),
+        "tags": tags[:_MOST_NAMES],
+        "devices": devices[:_MOST_NAMES],
+    }
     return event
 
 

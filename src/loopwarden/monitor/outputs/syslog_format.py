@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from loopwarden.base.text import printable
 from loopwarden.monitor.outputs.events import Event
+from loopwarden.monitor.outputs.techniques import techniques
 
 _FACILITY = 16  # local0
 _LEVELS = {"critical": 2, "high": 3, "medium": 4, "low": 5, "info": 6}
@@ -32,7 +33,7 @@ def _fields(event: Event) -> dict[str, str]:
         "id": event["event"]["id"],
         **{name: own.get(name, "") for name in ("incident", "severity", "check")},
         **{name: ",".join(own.get(name, ())) for name in ("tags", "devices", "kinds")},
-        "techniques": ",".join(event["threat"]["technique"]["id"]) if "threat" in event else "",
+        "techniques": ",".join(techniques(own.get("kinds", ()))),
     }
     return {name: _cut(value, _LONGEST_FIELD) for name, value in fields.items() if value}
 

@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +13,29 @@ from loopwarden.core.plant import Plant
 from loopwarden.core.rows import Rows
 from loopwarden.historian.exports import Exports, as_rows
 from loopwarden.monitor.sources.folder import Folder
+from loopwarden.monitor.sources.growth import Addition, Bookmark, addition
 from loopwarden.monitor.sources.seen import Seen
+from loopwarden.monitor.store.database import Store
+from loopwarden.monitor.store.witnesses import Witnesses
 
 _PATIENCE = 60 * SECOND  # For the end of a line.
 _STILL_SECONDS, _MOST_WAITS = 1, 10
-_WHOLE_FORMATS = b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"\xd0\xcf"
+_REPLAYED_FILES = 16
 
 
 class ExportFollower:
     """Gives each value in a folder of exports once."""
 
-    is_live, drops = False, 0
+    is_live, drops, out_of_view = False, 0, None
 
-    def __init__(self, path: Path, position: dict[str, Any], plant: Plant) -> None:
+    def __init__(self, path: Path, position: dict[str, Any], plant: Plant, store: Store) -> None:
+        self.notices: list[str] = []
         self._folder, self._plant = Folder(path, position.get("files", {})), plant
-        self._seen = Seen(plant, position.get("seen", {}))
+        self._witnesses = Witnesses(store)
+        self._seen = Seen(plant, position.get("seen", {}), self._witnesses)
+        self._bookmarks = {
+            name: Bookmark(**each) for name, each in position.get("bookmarks", {}).items()
+        }
         self._unfinished: dict[str, int] = {}  # The size at which each was read in part.
 
     def __str__(self) -> str:
@@ -38,16 +46,18 @@ class ExportFollower:
         return self._folder.troubles()
 
     def poll(self) -> Iterator[Rows]:
-        with ExitStack() as copies:
-            names = {}
-            for name in self._changed():
+        if not (names := self._changed()):
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            additions = {}
+            for number, name in enumerate(names):
                 try:
-                    if path := self._whole_lines(name, copies):
-                        names[path] = name
+                    if own := self._addition(name, Path(folder, str(number))):
+                        additions[name] = own
                 except OSError as error:
                     self._folder.fail(name, error)
-            if names:
-                yield from self._read(names)
+            if additions:
+                yield from self._read(additions)
 
     def _changed(self) -> list[str]:
         """Once they are still, since a file or a set of them need not come in order of time."""
@@ -62,53 +72,103 @@ class ExportFollower:
     def _age_of(self, name: str) -> int:
         return time.time_ns() - self._folder.written_at(name)
 
-    def _whole_lines(self, name: str, copies: ExitStack) -> Path | None:
-        """The file or, while it may still be written, a copy without its unfinished line."""
-        path, read_before = self._folder.path / name, self._unfinished.pop(name, None)
-        if not (self._age_of(name) < _PATIENCE and self._folder.is_newest(name)):
-            return path
-        if read_before == self._folder.size_of(name):
-            self._unfinished[name] = read_before
+    def _addition(self, name: str, copy: Path) -> Addition | None:
+        """While a file may still be written, its unfinished line is left for later."""
+        may_grow = self._age_of(name) < _PATIENCE and self._folder.is_newest(name)
+        if may_grow and self._unfinished.get(name) == self._folder.size_of(name):
             return None
-        content = path.read_bytes()
-        if content.startswith(_WHOLE_FORMATS):
-            return path
-        whole = content[: content.rfind(b"\n") + 1 + content.startswith(b"\xff\xfe")]
-        copy = Path(copies.enter_context(tempfile.TemporaryDirectory()), path.name)
-        copy.write_bytes(whole)
-        if whole != content:
-            self._unfinished[name] = len(content)
-        return copy
+        own = addition(self._folder.path / name, self._bookmarks.get(name), may_grow, copy)
+        self._unfinished.pop(name, None)
+        if own.is_unfinished:
+            self._unfinished[name] = self._folder.size_of(name)
+        return own
 
-    def _read(self, names: dict[Path, str]) -> Iterator[Rows]:
+    def _read(self, additions: dict[str, Addition]) -> Iterator[Rows]:
         failures: dict[Any, str] = {}
         cause: str | None = "it has no value of any tag of the model"
         try:
-            exports = Exports(list(names), self._plant.description.conventions)
+            exports = self._placed_in_time(list(additions.values()))
             failures = exports.unreadable
             for rows in exports.rows(self._plant.tags):
                 cause = None
                 if len(samples := self._seen.take(rows)):
                     yield as_rows(rows.times, samples["record"], samples["tag"], samples["value"])
         except InputError as error:
-            if len(names) > 1:  # The fault may be one file's.
-                for path, name in names.items():
-                    yield from self._read({path: name})
+            if len(additions) > 1:  # The fault may be one file's.
+                for name, own in additions.items():
+                    yield from self._read({name: own})
                 return
-            failures = dict.fromkeys(names, str(error))
+            failures = {own.path: str(error) for own in additions.values()}
         except OSError as error:  # What does not fit in memory waits in a temporary file.
             cause = error.strerror
-        for path, name in names.items():
-            own = self._folder.path / name
-            if name in self._unfinished:
-                continue
-            if message := failures.get(path, cause and f"{path}: {cause}"):
-                self._folder.fail(name, message.replace(str(path), str(own)), may_grow=path != own)
-            else:
-                self._folder.finish(name)
+        for name, own in additions.items():
+            self._conclude(name, own, failures.get(own.path, cause and f"{own.path}: {cause}"))
 
-    def position(self) -> dict[str, Any]:
-        return {"files": dict(self._folder.done), "seen": self._seen.record()}
+    def _placed_in_time(self, additions: list[Addition]) -> Exports:
+        """Values that contradict those judged for their time are of a clock that went back."""
+        context = {own.path: own.old_lines for own in additions}
+        conventions, tags = self._plant.description.conventions, self._plant.tags
+        read = partial(Exports, list(context), conventions, context_lines=context)
+        exports = read()
+        if exports.span[0] > self._seen.latest:
+            return exports
+        overlap = self._seen.compare(exports.rows(tags))
+        # Lines that were appended are new, unless another file is known to have had them.
+        is_appended = all(context.values())
+        if overlap.start is None or overlap.agrees or (overlap.agrees is None and not is_appended):
+            return exports
+        if conventions.time_zone:
+            later = read(after_change=True)
+            again = self._seen.compare(later.rows(tags))
+            if again.start is None or again.agrees:
+                return later
+        self._seen.forget_from(overlap.start)
+        return exports
+
+    def _conclude(self, name: str, own: Addition, failure: str | None) -> None:
+        path = self._folder.path / name
+        if failure and own.old_lines:
+            # The new lines may only be understood with all the rest, so that is tried next.
+            if not own.is_unfinished:
+                del self._bookmarks[name]
+            return
+        if own.bookmark and not failure:
+            self._bookmarks[name] = own.bookmark
+        if own.is_unfinished:
+            return
+        if failure:
+            self._folder.fail(name, failure.replace(str(own.path), str(path)), own.path != path)
+        else:
+            self._folder.finish(name)
+
+    def replay(self) -> Iterator[Rows]:
+        """The last row waits for the next to bear out its time, and the one before for that."""
+        if self._seen.latest:
+            self._folder.changed()
+            window, lead = self._plant.window, self._plant.lead
+            self._seen.forget_from(((self._seen.latest + lead) // window - 1) * window - lead)
+            for name in [name for name in self._folder.names if name in self._folder.done][
+                -_REPLAYED_FILES:
+            ]:
+                del self._folder.done[name]
+            self._bookmarks = {}
+        return iter(())
+
+    def revise(self, plant: Plant) -> None:
+        self._plant, self._seen = plant, Seen(plant, self._seen.record(), self._witnesses)
+
+    def save(self, store: Store) -> None:
+        listed = set(self._folder.names) or self._bookmarks.keys()
+        self._bookmarks = {name: each for name, each in self._bookmarks.items() if name in listed}
+        bookmarks = {name: each._asdict() for name, each in self._bookmarks.items()}
+        store.set_note(
+            "position",
+            {"files": self._folder.done, "seen": self._seen.record(), "bookmarks": bookmarks},
+        )
+        self._witnesses.save()
+
+    def saved(self) -> None:
+        self._witnesses.saved()
 
     def close(self) -> None:
         """It holds no file open between polls."""

@@ -52,6 +52,11 @@ class Folder:
         waiting = {name for name, each in self._failed.items() if time.monotonic() < each.retry_at}
         return sorted(set(fresh) - waiting, key=self.written_at)
 
+    @property
+    def names(self) -> list[str]:
+        """Of all files, as `changed` last found them, the oldest first."""
+        return sorted(self._listed, key=self.written_at)
+
     def size_of(self, name: str) -> int:
         return self._listed[name][0]
 
@@ -74,7 +79,7 @@ class Folder:
         self._failed[name] = _Failure(self._listed[name], str(message), patience, since, retry_at)
 
     def troubles(self) -> dict[str, str]:
-        troubles = {}
+        troubles = {} if self.path.is_dir() else {"": f"The folder {self.path} is gone"}
         for name, failure in self._failed.items():
             waited, age = time.monotonic() - failure.since, time.time() - failure.mark[1] / 1e9
             if max(waited, age) > failure.patience and waited < _SHOWN_SECONDS:

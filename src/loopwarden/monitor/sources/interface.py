@@ -12,10 +12,12 @@ import numpy as np
 from loopwarden.base.arrays import Array
 from loopwarden.base.errors import InputError
 from loopwarden.base.jit import stream_kernel
-from loopwarden.base.times import SECOND
+from loopwarden.base.times import SECOND, iso_seconds
 from loopwarden.capture.containers import FRAME
 from loopwarden.capture.merging import CHUNK_BYTES, Chunk
+from loopwarden.core.plant import Plant
 from loopwarden.monitor.sources.contract import Item, Tick
+from loopwarden.monitor.store.database import Store
 
 _SOL_PACKET, _ADD_MEMBERSHIP, _RX_RING, _STATISTICS, _VERSION = 263, 1, 5, 6, 10
 _IGNORE_OUTGOING, _TPACKET_V3, _PROMISCUOUS, _ALL_PROTOCOLS = 23, 2, 1, 3
@@ -33,7 +35,7 @@ _WORD, _OURS = 4, 1
 class Interface:
     """Gives the packets that a network interface receives."""
 
-    is_live = True
+    is_live, out_of_view = True, None
 
     def __init__(self, name: str) -> None:
         if sys.platform != "linux":
@@ -42,6 +44,8 @@ class Interface:
             )
         self.name, self.drops = name, 0
         self.troubles: dict[str, str] = {}
+        self.notices: list[str] = []
+        self._last_read = time.time_ns()
         self._open()
 
     def _open(self) -> None:
@@ -85,7 +89,7 @@ class Interface:
         if count := sum(int(block[_PACKETS]) for block in blocks):
             words, frames = np.concatenate(blocks), np.empty(count, FRAME)
             _find_frames(words, np.cumsum([0, *map(len, blocks[:-1])]), frames)
-            frames["link"] = self._link
+            frames["link"], self._last_read = self._link, started
             yield Chunk(words.view(np.uint8), frames)
         else:
             self._reopen_if_replaced()
@@ -94,12 +98,27 @@ class Interface:
 
     def _reopen_if_replaced(self) -> None:
         """An adapter that was unplugged comes back under its name, with another number."""
-        if self.name in (name for index, name in socket.if_nameindex() if index != self._index):
+        index = {name: index for index, name in socket.if_nameindex()}.get(self.name)
+        self.troubles = {} if index else {self.name: f"The interface {self.name} is gone"}
+        if index and index != self._index:
             self.close()
             self._open()
+            self.notices.append(
+                f"The interface {self.name} was made anew. Nothing was seen of it from "
+                f"{iso_seconds(self._last_read)} to {iso_seconds(time.time_ns())}."
+            )
 
-    def position(self) -> None:
-        """There is none to go back to."""
+    def replay(self) -> Iterator[Item]:
+        return iter(())
+
+    def revise(self, plant: Plant) -> None:
+        """It gives all packets, whatever the model."""
+
+    def save(self, store: Store) -> None:
+        """There is no position to go back to."""
+
+    def saved(self) -> None:
+        """As `save`."""
 
     def close(self) -> None:
         del self._ring

@@ -51,11 +51,17 @@ def submit(store: Store, user: str, kind: str, target: str, text: str = "") -> N
         if kind in ("acknowledge", "unacknowledge"):
             who = user if kind == "acknowledge" else None
             store.run("UPDATE incidents SET acknowledged = ? WHERE id = ?", who, target)
+        # The rules are fixed now, so that what the incident gains meanwhile is not accepted too.
+        rules = (
+            store.value("SELECT rules FROM details WHERE id = ?", target)
+            if kind == "accept"
+            else None
+        )
         store.run(
-            "INSERT INTO actions (time, user, kind, target, text, outcome) "
-            "VALUES (?, ?, ?, ?, ?, ?)",
+            """INSERT INTO actions (time, user, kind, target, text, outcome, rules)
+            VALUES (?, ?, ?, ?, ?, ?, ?)""",
             *(time.time_ns(), user, kind, target, text),
-            None if VERBS[kind].role == "engineer" else DONE,
+            *(None if VERBS[kind].role == "engineer" else DONE, rules),
         )
 
 
@@ -85,13 +91,6 @@ def conclude(store: Store, action: Entry, outcome: str) -> None:
     if outcome == DONE and VERBS[action["kind"]].target == "incident":
         who = action["user"] if action["kind"] == "accept" else None
         store.run("UPDATE incidents SET accepted = ? WHERE id = ?", who, action["target"])
-
-
-def last_done(store: Store, target: str) -> str | None:
-    """The kind of the last action on a target that was carried out."""
-    query = "SELECT kind FROM actions WHERE target = ? AND outcome = ? ORDER BY number DESC"
-    kind: str | None = store.value(query, target, DONE)
-    return kind
 
 
 def history(store: Store, target: str) -> list[Entry]:

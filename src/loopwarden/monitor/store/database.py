@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -74,6 +74,9 @@ class Store:
 
     def run(self, statement: str, *values: object) -> sqlite3.Cursor:
         return self._db.execute(statement, values)
+
+    def run_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        self._db.executemany(statement, rows)
 
     def value(self, statement: str, *values: object) -> Any:
         row = self.run(statement, *values).fetchone()

@@ -105,7 +105,8 @@ def latest(store: Store, state: str, most: int) -> list[sqlite3.Row]:
 
 
 def incident(store: Store, key: str) -> sqlite3.Row | None:
-    query = """SELECT incidents.*, record, plots, packets IS NOT NULL AS has_packets
+    query = """SELECT incidents.*, record, rules, plots,
+            EXISTS (SELECT 1 FROM packets WHERE packets.id = incidents.id) AS has_packets
         FROM incidents JOIN details USING (id) LEFT JOIN evidence USING (id) WHERE id = ?"""
     row: sqlite3.Row | None = store.run(query, key).fetchone()
     return row
@@ -117,9 +118,15 @@ def plots(row: sqlite3.Row) -> list[Plot]:
     )
 
 
-def packets(store: Store, key: str) -> bytes | None:
-    packed = store.value("SELECT packets FROM evidence WHERE id = ?", key)
-    return zlib.decompress(packed) if packed else None
+def packets(store: Store, key: str) -> bytes:
+    """One pcapng file, with a section for each moment of the incident."""
+    rows = store.run("SELECT capture FROM packets WHERE id = ? ORDER BY time", key)
+    return b"".join(zlib.decompress(capture) for (capture,) in rows)
+
+
+def latest_facts(store: Store, key: str, most: int) -> list[sqlite3.Row]:
+    query = "SELECT time, sentence FROM facts WHERE id = ? ORDER BY time DESC LIMIT ?"
+    return store.run(query, key, most).fetchall()
 
 
 def visits(store: Store, filters: Mapping[str, str]) -> Listing:

@@ -9,6 +9,7 @@ import sqlite3
 import zlib
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -52,9 +53,14 @@ CREATE TABLE notes (name TEXT PRIMARY KEY, value);
 """
 
 
-def _create(db: sqlite3.Connection) -> None:
-    for statement in _FIRST_SCHEMA.split(";"):
+def _run(db: sqlite3.Connection, script: str) -> None:
+    """SQLite's own way to run a script would end the transaction."""
+    for statement in script.split(";"):
         db.execute(statement)
+
+
+def _create(db: sqlite3.Connection) -> None:
+    _run(db, _FIRST_SCHEMA)
 
 
 def _name_fields(db: sqlite3.Connection) -> None:
@@ -76,7 +82,73 @@ def _name_fields(db: sqlite3.Connection) -> None:
         db.execute("UPDATE notes SET value = ? WHERE name = 'plant'", [json.dumps(plant)])
 
 
-_STEPS = (_create, _name_fields)
+_NEWS_SCHEMA = """
+CREATE TABLE facts (
+    id TEXT REFERENCES incidents ON DELETE CASCADE, fact TEXT, time INTEGER, sentence TEXT,
+    UNIQUE (id, fact)
+);
+CREATE INDEX facts_by_time ON facts (id, time);
+CREATE TABLE alarms (
+    id TEXT REFERENCES incidents ON DELETE CASCADE, start INTEGER, end INTEGER,
+    PRIMARY KEY (id, start, end)
+) WITHOUT ROWID;
+CREATE TABLE packets (
+    id TEXT REFERENCES evidence ON DELETE CASCADE, time INTEGER, capture BLOB, UNIQUE (id, time)
+);
+INSERT INTO packets (id, time, capture)
+    SELECT id, start, packets FROM evidence JOIN incidents USING (id) WHERE packets IS NOT NULL;
+ALTER TABLE evidence DROP COLUMN packets;
+ALTER TABLE details RENAME COLUMN findings TO rules;
+ALTER TABLE actions ADD COLUMN rules TEXT;
+CREATE TABLE refused (output TEXT, stored REAL, cause TEXT, event TEXT);
+CREATE TABLE witnesses (time INTEGER PRIMARY KEY, tag TEXT, value REAL);
+"""
+
+
+def _keep_news(db: sqlite3.Connection) -> None:
+    """Add what tells each fact once, and turn acceptances into rules."""
+    # Imported late, so that listing incidents does not wait for the detectors.
+    from loopwarden.model.first_acceptances import rules_of_version_1
+
+    accepted: dict[str, list[Any]] = {}
+    for (stored,) in db.execute("SELECT value FROM notes WHERE name = 'acceptances'"):
+        for each in json.loads(stored):
+            accepted.setdefault(each["incident"], []).append(each)
+    rules = []
+    for key, olds in accepted.items():
+        row = db.execute("SELECT findings, record FROM details WHERE id = ?", [key]).fetchone()
+        pairs = zip(json.loads(row[0]), json.loads(row[1])["findings"], strict=True) if row else ()
+        # A finding that got worse after it was accepted is quoted with a value that never was.
+        records = {_identity(old): record for old, record in pairs}
+        rules += rules_of_version_1(
+            key, olds, [records.get(_identity(old)) or _as_grown(old, records) for old in olds]
+        )
+    db.execute("UPDATE notes SET value = ? WHERE name = 'acceptances'", [json.dumps(rules)])
+
+    def rules_of(key: str, findings: str, record: str) -> str:
+        return json.dumps(
+            rules_of_version_1(key, json.loads(findings), json.loads(record)["findings"])
+        )
+
+    db.create_function("rules_of", 3, rules_of)
+    db.execute("UPDATE details SET findings = rules_of(id, findings, record)")
+    _run(db, _NEWS_SCHEMA)
+    db.execute("""UPDATE actions SET rules = (SELECT rules FROM details WHERE id = target)
+        WHERE kind = 'accept' AND outcome IS NULL""")
+
+
+def _identity(old: dict[str, Any]) -> tuple[object, ...]:
+    return old["detector"], old["kind"], old["subject"], old["score"]
+
+
+def _as_grown(old: dict[str, Any], records: dict[tuple[object, ...], Any]) -> Any:
+    """The record of a finding that went on, if its sentence is not needed for its size."""
+    if old["kind"] in ("unusual_value", "unusual_reading", "changed_constant", "silence"):
+        return None
+    return next((each for key, each in records.items() if key[:3] == _identity(old)[:3]), None)
+
+
+_STEPS = (_create, _name_fields, _keep_news)
 VERSION = len(_STEPS)
 
 

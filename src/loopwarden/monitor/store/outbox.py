@@ -42,3 +42,33 @@ def set_outputs(store: Store, names: list[str]) -> None:
                 "DELETE FROM cursors WHERE output NOT IN (SELECT value FROM json_each(?))",
                 json.dumps(names),
             )
+            _queue_again(store)
+
+
+def set_aside(store: Store, output: str, event: Event, cause: str) -> None:
+    """Keep an event that an output will not take, so that it holds up no other."""
+    insert = "INSERT INTO refused (output, stored, cause, event) VALUES (?, ?, ?, ?)"
+    store.run(insert, output, store.note("age", 0.0), cause, json.dumps(event))
+
+
+def set_aside_for(store: Store, output: str) -> list[tuple[int, Event]]:
+    rows = store.run("SELECT rowid, event FROM refused WHERE output = ? ORDER BY rowid", output)
+    return [(number, json.loads(event)) for number, event in rows]
+
+
+def forget_refusal(store: Store, number: int) -> None:
+    store.run("DELETE FROM refused WHERE rowid = ?", number)
+
+
+def refusals(store: Store, output: str) -> tuple[int, str | None]:
+    """How many events are set aside, and why the last was."""
+    query = "SELECT count(*), cause, max(rowid) FROM refused WHERE output = ?"
+    count, cause, _ = store.run(query, output).fetchone()
+    return count, cause
+
+
+def _queue_again(store: Store) -> None:
+    """What was set aside for an output that has since been replaced is offered to the new."""
+    gone = "FROM refused WHERE output NOT IN (SELECT output FROM cursors)"
+    store.run(f"INSERT INTO outbox (stored, event) SELECT stored, event {gone} ORDER BY rowid")
+    store.run(f"DELETE {gone}")
