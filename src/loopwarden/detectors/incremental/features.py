@@ -187,10 +187,10 @@ class Features:
     def places_of(self, earlier: "Features") -> Array:
         """Where the columns of another model of the plant are, or NONE."""
         devices = {address: at * _COUNTS for at, address in enumerate(self.plant.devices)}
-        tags = {  # By address where there is one, since a site file may have renamed the tag.
+        tags = {  # Also by address, since a site file may have renamed the tag.
             key: self.first_trait + at * _TRAITS
             for at, tag in enumerate(self.plant.tags)
-            for key in (tag.name, (tag.device, tag.location or tag.name))
+            for key in (tag.name, (tag.device or tag.name, tag.location))
         }
         firsts = [(devices.get(each), _COUNTS) for each in earlier.plant.devices]
         firsts += [
