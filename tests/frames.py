@@ -27,8 +27,8 @@ def ethernet(packet, mac=None):
     return bytes(6) + mac + (b"\x86\xdd" if is_ipv6 else b"\x08\x00") + packet
 
 
-def tcp(source_port, destination_port, sequence=0, flags=PUSH, payload=b""):
-    fields = source_port, destination_port, sequence % 2**32, 0, 0x50, flags, 8192, 0, 0
+def tcp(source_port, destination_port, sequence=0, flags=PUSH, payload=b"", acknowledged=0):
+    fields = source_port, destination_port, sequence % 2**32, acknowledged, 0x50, flags, 8192, 0, 0
     return struct.pack(">HHIIBBHHH", *fields) + payload
 
 

@@ -26,7 +26,7 @@ def test_a_device_that_the_new_period_lacks_may_still_not_fall_silent(plant):
     plant.learn(routine(100), routine(100, server=OTHER_PLC))
     plant.learn(routine(200, seed=1), update=True)
     (incident,) = plant.detect(routine(60), routine(20, server=OTHER_PLC))
-    assert f"{OTHER_PLC} has not answered" in incident.summary
+    assert f"has not polled {OTHER_PLC}" in incident.summary
 
 
 def test_tags_and_streams_are_kept(plant):

@@ -9,9 +9,9 @@ from loopwarden.base import snapshots
 from loopwarden.monitor.analysis import Analysis
 from loopwarden.monitor.store import actions
 from loopwarden.monitor.store.database import Store
-from tests.frames import save
+from tests.frames import STRANGER, save
 from tests.monitor.attacks import ATTACKS, COVERED, Day
-from tests.scripted import PUMP, ScriptedPlant, routine
+from tests.scripted import LEVEL, PUMP, ScriptedPlant, routine
 
 # The monitor is stopped and started between the prelude and the attack.
 PRELUDE, RESTART, ATTACK, END = 210, 1700, 2010, 2130
@@ -167,3 +167,60 @@ def test_when_it_stops_just_as_the_attack_begins(model, tmp_path, monkeypatch, c
         if not naming(alerts, attack):
             unheard.append(name)
     assert unheard == []
+
+
+def _pinned(column, start, end, value=None):
+    def play(day):
+        day.rows[start:end, column] = day.rows[start, column] if value is None else value
+
+    return play
+
+
+def _written(value, *times):
+    return lambda day: [day.talk(at).write(9, value) for at in times]
+
+
+SEQUELS = {
+    "frozen, then pinned elsewhere": (_pinned(0, 1450, END), _pinned(0, 2010, END, 0), "reads 0"),
+    "much worse at once": (_pinned(3, 1680, END, 1300), _pinned(3, 1730, END, 65535), "65535"),
+    "the other side at once": (_pinned(3, 1680, END, 1300), _pinned(3, 1710, END, 0), "reads 0"),
+    "frozen again soon": (_pinned(0, 1550, 1630), _pinned(0, 1850, END), "Again"),
+    "silent again soon": (
+        lambda day: day.unanswered.update(range(1600, 1615)),
+        lambda day: day.unanswered.update(range(1850, END)),
+        "Again",
+    ),
+    "a larger write where there is no tag": (_written(1, 1600), _written(65535, 1800), "65535"),
+}
+
+
+@pytest.mark.parametrize("action", ["acknowledge", "accept"])
+@pytest.mark.parametrize("name", SEQUELS)
+def test_what_soon_follows_on_the_same_tag(model, tmp_path, name, action):
+    (first, second, words), day, monitor = SEQUELS[name], Day(END), Monitor(model, tmp_path)
+    first(day)
+    second(day)
+    assert monitor.watch(day.records(end=RESTART))
+    monitor.act(action)
+    alerts = monitor.watch(day.records(RESTART))
+    assert any(words in each["message"] or action == "accept" for each in alerts)
+
+
+def test_work_on_a_level_hides_no_forced_pump(model, tmp_path):
+    (site := tmp_path / "site.toml").write_text(MAINTENANCE.replace(PUMP, LEVEL))
+    _pinned(1, 1110, 1190, 1)(day := Day(1300))
+    alert, *_ = Monitor(model, tmp_path).watch(day.records(), site=site)
+    assert alert["loopwarden"]["tags"][0] == PUMP
+
+
+def test_rules_that_were_not_shown_are_not_accepted(model, tmp_path):
+    day, monitor = Day(300), Monitor(model, tmp_path)
+    day.talk(100, STRANGER).read(0, [1])
+    day.talk(200, STRANGER).write(3, 65535)
+    monitor.watch(day.records(end=150))
+    with Store(monitor.state) as store:
+        key, rules = store.run("SELECT id, rules FROM details").fetchone()
+        monitor.watch(day.records(150))
+        with pytest.raises(loopwarden.InputError, match="has grown"):
+            actions.submit(store, "engineer", "accept", key, shown=actions.digest_of(rules))
+        assert actions.pending(store) == []

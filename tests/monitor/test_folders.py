@@ -119,9 +119,9 @@ def append(path, rows):
     aged(path)
 
 
-@pytest.mark.parametrize("in_one_file", [True, False])
+@pytest.mark.parametrize(("in_one_file", "rows"), [(True, 30), (False, 30), (True, 14)])
 @pytest.mark.parametrize("zone", ["Europe/Berlin", None])
-def test_the_repeated_hour_of_autumn_is_judged(model, tmp_path, zone, in_one_file):
+def test_the_repeated_hour_of_autumn_is_judged(model, tmp_path, zone, in_one_file, rows):
     """Without a zone, it is a clock that was set back."""
     night = waterworks(300, seed=1, start=datetime(2026, 10, 24, 22)).with_columns(
         pl.col("level") + 3 * during(190, 220),
@@ -130,11 +130,12 @@ def test_the_repeated_hour_of_autumn_is_judged(model, tmp_path, zone, in_one_fil
         .dt.convert_time_zone("Europe/Berlin")
         .dt.replace_time_zone(None),
     )
-    for start in range(0, 300, 30):
+    for start in range(0, 300, rows):
         append(
-            tmp_path / "exports" / f"{0 if in_one_file else start:03}", night[start : start + 30]
+            tmp_path / "exports" / f"{0 if in_one_file else start:03}", night[start : start + rows]
         )
-        follow(model, tmp_path, **{"time_zone": zone} if zone else {})
+        told = follow(model, tmp_path, **{"time_zone": zone} if zone else {})
+        assert not (zone and told)
     (incident,) = stored(tmp_path / "state")
     assert incident["start"][11:16] == ("01:10" if zone else "02:10")
 
@@ -156,3 +157,11 @@ def test_only_what_was_appended_is_read(model, tmp_path):
     own = addition(path, bookmark, False, tmp_path / "copy")
     assert own.path.read_text().endswith(path.read_text()[-100:])
     assert own.path.stat().st_size < path.stat().st_size / 10
+
+
+def test_a_late_file_that_fills_a_short_gap_is_judged(model, tmp_path):
+    today = waterworks(400, seed=1).with_columns(pl.col("level") + 5 * during(300, 308))
+    for name, rows in ("a", today[:300]), ("c", today[308:]), ("b", today[300:308]):
+        append(tmp_path / "exports" / name, rows)
+        follow(model, tmp_path)
+        assert bool(stored(tmp_path / "state")) == (name == "b")

@@ -200,7 +200,7 @@ def raised(received):
 def test_a_refused_event_is_set_aside_told_of_and_offered_again(alerted):
     def answer(event):
         is_first = event["event"]["action"] == "incident-raised" and "22:14" in event["@timestamp"]
-        return (400, {}) if is_first and not is_mended else None
+        return (400, {"Retry-After": "1"}) if is_first and not is_mended else None
 
     words = "watch", alerted.model, "--follow", alerted.captures, "--state", alerted.state, "--once"
     with webhook(answer) as (address, received):

@@ -4,8 +4,10 @@ import lzma
 import os
 import subprocess
 
+import lz4.frame
 import numpy as np
 import pytest
+from backports import zstd
 
 from loopwarden import InputError
 from loopwarden.capture.captures import Captures
@@ -30,7 +32,9 @@ def written(path, content):
 
 
 @pytest.mark.parametrize("form", ["pcapng", "nsecpcap"])
-@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize(
+    "pack", [bytes, gzip.compress, bz2.compress, lzma.compress, zstd.compress, lz4.frame.compress]
+)
 def test_formats_are_told_by_content(tmp_path, form, pack):
     plain, other = written(tmp_path / "a.pcap", WHOLE), tmp_path / "b.txt"
     subprocess.run([program("editcap"), "-F", form, plain, other], check=True)

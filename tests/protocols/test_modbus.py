@@ -1,9 +1,11 @@
 import socket
 import subprocess
 import threading
+from itertools import product
 
 import pytest
 from pymodbus.client import ModbusTcpClient
+from pymodbus.framer import FramerRTU
 
 from loopwarden.base.arrays import NONE
 from loopwarden.core.tables import Action, Fault, Role
@@ -172,3 +174,26 @@ def test_what_mbpoll_sends():
         lambda port: subprocess.run([mbpoll, "-p", str(port), *options], check=False)
     )
     assert decoded.values == [("write", "holding", 100, [0x4400, 0x2000])]
+
+
+def rtu(unit, pdu):
+    frame = bytes([unit]) + pdu
+    return frame + FramerRTU.compute_CRC(frame).to_bytes(2)
+
+
+@pytest.mark.parametrize("cut", [256, 3])
+def test_rtu_frames_that_look_like_headers_invent_nothing(cut):
+    talk, asked = Talk().open().send(rtu(1, b"\x11")).send(rtu(1, b"\x91\1"), True), []
+    for unit, count in product(range(1, 248), (2, 6)):
+        asked.append(("read", "holding", 0, [unit] * count))
+        reply = bytes([3, 2 * count]) + bytes([0, unit]) * count
+        for side, frame in enumerate([rtu(unit, bytes([3, 0, 0, 0, count])), rtu(unit, reply)]):
+            talk.send(frame[:cut], side).send(frame[cut:], side)
+    decoded = decode(talk.records)
+    assert (decoded.values, decoded.faults) == (asked, [])
+
+
+def test_a_umas_request_under_a_password_and_a_long_block():
+    signed, block = b"\x5a\7\x38\1" + bytes(32) + b"\x5a\7\x41\xff\0", b"\x5a\7\x31" + bytes(1020)
+    decoded = decode(Talk().open().ask(signed).ask(block).records)
+    assert decoded.messages["action"].tolist() == [Action.STOP, Action.DOWNLOAD]

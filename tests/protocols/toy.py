@@ -24,13 +24,13 @@ ANALOG = 100
 class ToyState(NamedTuple):
     parts: Buffers
 
-    def message_size(self, data, start):
+    def message_size(self, data, start, packet, dialogue):
         if start + HEADER > len(data):
             return NONE
         size = HEADER + u32(data, start + 6)
         return size if u16(data, start) == MAGIC and size <= LARGEST else 0
 
-    def is_convincing(self, data, start, from_server):
+    def is_convincing(self, data, start, packet, dialogue):
         return REPORT <= u16(data, start + 2) <= LAST_PART
 
     def read_message(self, data, packet, dialogue, output):

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import sys
 import zlib
 from collections.abc import Callable
 from io import BufferedIOBase
@@ -10,14 +11,23 @@ from pathlib import Path
 from queue import Queue
 from threading import Thread
 
+import lz4.frame
 import numpy as np
 
 from loopwarden.base.arrays import Array
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 _DECOMPRESSORS: dict[bytes, Callable[[BufferedIOBase], BufferedIOBase]] = {
     b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
     b"BZ": bz2.BZ2File,
     b"\xfd7": lzma.LZMAFile,  # type: ignore[dict-item]
+    b"\x28\xb5": zstd.ZstdFile,
+    b"\x50\x2a": zstd.ZstdFile,  # A skippable frame, with which pzstd starts.
+    b"\x04\x22": lz4.frame.LZ4FrameFile,
 }
 _BLOCK_BYTES, _BLOCKS_AHEAD = 1 << 20, 32
 
@@ -42,7 +52,7 @@ class Decompressed:
                 size += more
         except EOFError:
             return size, "truncated"
-        except (OSError, zlib.error, lzma.LZMAError) as error:
+        except (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, RuntimeError) as error:
             return size, getattr(error, "strerror", None) or "damaged compressed data"
         return size, ""
 

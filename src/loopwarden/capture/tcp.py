@@ -17,7 +17,7 @@ from loopwarden.base.octets import copy, fill
 from loopwarden.base.times import SECOND
 from loopwarden.core.tables import Fault
 
-PIECE = 1024  # The most that may be placed at once.
+PIECE = 1000  # The most that may be placed at once.
 IDLE_LIMIT = 3600 * SECOND  # Far above any polling period.
 _BUCKET = 8
 _ABSENT, _WAITING, _DONE = 0, 1, 2
@@ -31,6 +31,8 @@ CONNECTION = np.dtype(
         ("seen", "i8"),
         ("used", "?"),
         ("talking", "?"),  # It has carried a message, so a flood of SYNs does not displace it.
+        ("holds", "?"),  # Bytes of its client wait for the rest of their message.
+        ("is_disordered", "?"),  # Its client's latest segment was not the last to arrive.
     ],
     align=True,
 )
@@ -84,8 +86,11 @@ def stream_of(connections: Connections, row: int, direction: int) -> Stream:
 @stream_kernel
 def find_connection(
     connections: Array, client: int, server: int, ports: int, time: int, claim: bool
-) -> tuple[int, bool]:
-    """The row for a connection and whether it is new. With `claim`, a new one takes that row."""
+) -> tuple[int, bool, bool]:
+    """The row for a connection, whether it is new, and whether that row holds another's request.
+
+    With `claim`, a new one takes that row.
+    """
     first = mix(mix(mix(0, client), server), ports) & len(connections) - _BUCKET
     for row in range(first, first + _BUCKET):
         known = connections[row]
@@ -93,24 +98,29 @@ def find_connection(
             if abs(time - known["seen"]) > IDLE_LIMIT:
                 break
             known["seen"] = time
-            return row, False
+            return row, False, False
     else:
         row = _least_valuable(connections, first, time)
+    connection = connections[row]
+    is_held = bool(connection["holds"]) and abs(time - connection["seen"]) <= IDLE_LIMIT
     if claim:
-        connection = connections[row]
+        connection["holds"] = connection["is_disordered"] = False
         connection["client"], connection["server"], connection["ports"] = client, server, ports
         connection["seen"], connection["used"], connection["talking"] = time, True, False
-    return row, True
+    return row, True, is_held
 
 
 @stream_kernel
 def _least_valuable(connections: Array, first: int, time: int) -> int:
-    chosen, longest_idle = first, -1
+    chosen, longest_idle = first, -3 * IDLE_LIMIT
     for row in range(first, first + _BUCKET):
         connection = connections[row]
         if not connection["used"]:
             return row
         idle = abs(time - connection["seen"]) + (0 if connection["talking"] else IDLE_LIMIT)
+        idle -= (
+            2 * IDLE_LIMIT * (connection["holds"] and abs(time - connection["seen"]) <= IDLE_LIMIT)
+        )
         if idle > longest_idle:
             chosen, longest_idle = row, idle
     return chosen
@@ -143,10 +153,30 @@ def _restart(stream: Stream, position: int) -> None:
 
 
 @stream_kernel
+def lead_of(stream: Stream, sequence: int) -> int:
+    """By how much a sequence number is ahead of all that has been seen, or 0 if nothing has."""
+    half, positions = _SEQUENCE_SPACE // 2, stream.positions[0]
+    ahead = (sequence - positions["top"] + half) % _SEQUENCE_SPACE - half
+    return int(ahead * positions["started"])
+
+
+@stream_kernel
+def is_waiting(stream: Stream, position: int) -> bool:
+    return bool(stream.marks[position & len(stream.marks) - 1] == _WAITING)
+
+
+@stream_kernel
+def has_waiting(stream: Stream) -> bool:
+    found = False
+    for slot in range(len(stream.marks)):
+        found |= stream.marks[slot] == _WAITING
+    return found
+
+
+@stream_kernel
 def position_of(stream: Stream, sequence: int) -> int:
     """Where a segment starts. One that is far from all before it starts the stream anew."""
-    half, top = _SEQUENCE_SPACE // 2, int(stream.positions[0]["top"])
-    ahead = (sequence - top + half) % _SEQUENCE_SPACE - half
+    ahead, top = lead_of(stream, sequence), int(stream.positions[0]["top"])
     if not stream.positions[0]["started"] or abs(ahead) >= len(stream.ring):
         _restart(stream, sequence)
         return sequence
@@ -167,7 +197,7 @@ def place(stream: Stream, position: int, piece: Array) -> Fault:
         elif ring[slot] != piece[offset]:
             differs = True
     # A keep-alive repeats the last position with a byte of any value.
-    conflict = differs and size > 1
+    conflict = differs and (size > 1 or position != top - 1)
     if not fresh and not conflict:
         return Fault.REPEATED
     if position > top:

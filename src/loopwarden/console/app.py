@@ -151,7 +151,8 @@ def _act(store: Store, request: Request) -> Response:
     if not actions.may(user.role, kind):
         raise HTTPException(403, f"This needs the role of an {actions.VERBS[kind].role}.")
     try:
-        actions.submit(store, user.name, kind, form.get("target", ""), form.get("text", ""))
+        given = (form.get(name, "") for name in ("target", "text", "shown"))
+        actions.submit(store, user.name, kind, *given)
     except InputError as error:
         raise HTTPException(400, str(error)) from error
     except StoreError as error:

@@ -53,6 +53,7 @@ def incident(store: Store, request: Request) -> Context:
         "charts": [charts.chart(plot) for plot in listings.plots(row)],
         "facts": listings.latest_facts(store, key, 10),
         "rules": [rule["text"] for rule in json.loads(row["rules"])],
+        "shown": actions.digest_of(row["rules"]),
         "history": actions.history(store, key),
         "waiting": actions.waiting(store).get(key),
         "names": store.note("plant", _NO_PLANT)["names"],

@@ -12,10 +12,15 @@ from loopwarden.base.records import Record
 from loopwarden.base.text import duration
 from loopwarden.base.times import SECOND
 from loopwarden.core.incidents import Finding, FindingKey, accepted_limit
+from loopwarden.core.vocabulary import OPERATIONS
 
 FROZEN = "frozen"
 _GRACE_MARGIN = 1.25
 _RULES = {
+    **{
+        kind: f"{{actor}} may send any {kind.replace('_', ' ')} request to {{subject}}"
+        for kind in OPERATIONS.values()
+    },
     "new_client": "{actor} may connect to {subject}",
     "new_server": "{actor} may connect to {subject}",
     "new_flow": "{actor} may send {subject}",
@@ -32,6 +37,7 @@ _RULES = {
     "exceptions": "{actor} may be refused by {subject}",
     "malformed": "{actor} may exchange {subject}",
     "silence": "{subject} may be silent",
+    "unit_silence": "{subject} may be silent or refuse",
     "stream_silence": "{subject} may be silent",
     FROZEN: "{subject} may stand still",
     "unusual_reading": "There may be readings of {subject}",

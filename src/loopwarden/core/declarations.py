@@ -23,6 +23,7 @@ class Allowance(Record):
 
     operation: Literal[
         "restart", "listen_only", "stop", "reset", "mode_change", "program_download",
+        "firmware_update", "network_change",
         "program_upload", "tag_listing", "identity_scan",
     ]  # fmt: skip
     client: Address | None = None

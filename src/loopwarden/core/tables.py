@@ -44,6 +44,7 @@ class Fault(IntEnum):
     CONFLICT = 9  # Other bytes than were seen before at the same TCP position. Both are decoded.
     UNTRACKED = 10
     ABANDONED = 11
+    DISPLACED = 12  # It pushed aside the unfinished request of a client, or may be the rest of one.
 
 
 class Role(IntEnum):
@@ -74,12 +75,14 @@ class Action(IntEnum):
     DOWNLOAD = 14
     UPLOAD = 15
     SELECT = 16  # Arms a point. Its span has no values: the operate that follows is the write.
+    FIRMWARE = 17
+    NETWORK = 18  # Changes a device's address or the settings of its link.
 
 
 # These disturb a process or replace its program, so training does not make them normal.
 DANGEROUS = (
     Action.RESTART, Action.LISTEN_ONLY, Action.STOP, Action.RESET, Action.MODE_CHANGE,
-    Action.DOWNLOAD,
+    Action.DOWNLOAD, Action.FIRMWARE, Action.NETWORK,
 )  # fmt: skip
 
 
@@ -131,6 +134,7 @@ PACKET = np.dtype(
         ("from_server", "?"),
         ("opening", "?"),  # A TCP SYN: no doubt about who the client is.
         ("is_io", "?"),  # An I/O datagram. Its server is its producer.
+        ("is_out_of_step", "?"),  # By TCP's numbers, a request or reply before this one was missed.
         ("protocol", "u1"),  # Its id in the registry.
         ("fault", "u1"),
     ],

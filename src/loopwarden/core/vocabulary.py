@@ -10,6 +10,8 @@ OPERATIONS = {
     Action.RESET: "reset",
     Action.MODE_CHANGE: "mode_change",
     Action.DOWNLOAD: "program_download",
+    Action.FIRMWARE: "firmware_update",
+    Action.NETWORK: "network_change",
     Action.UPLOAD: "program_upload",
     Action.LIST_TAGS: "tag_listing",
     Action.IDENTIFY: "identity_scan",
@@ -26,5 +28,6 @@ FAULTS = {
     Fault.WRONG_PROTOCOL: "packets on an industrial port that are of another protocol",
     Fault.CONFLICT: "segments that contradict earlier ones",
     Fault.UNTRACKED: "datagrams of I/O streams too many to follow",
+    Fault.DISPLACED: "segments that broke off an unfinished request",
     Fault.ABANDONED: "parts of long messages that could not be completed",
 }

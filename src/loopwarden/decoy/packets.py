@@ -10,7 +10,7 @@ import time
 from ipaddress import ip_address
 
 from loopwarden.capture import pcapng
-from loopwarden.capture.headers import ACK, FIN, PSH, SYN
+from loopwarden.capture.fields import ACK, FIN, PSH, SYN
 from loopwarden.core.tables import Transport
 
 Endpoint = tuple[str, int]

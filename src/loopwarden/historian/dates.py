@@ -170,7 +170,7 @@ def to_utc(
     if after_change:
         return late
     times, rows = early.copy(), np.flatnonzero(early != late)
-    if local[0] > local[-1]:
+    if len(rows) and np.sign(np.diff(local)).sum() < 0:  # The newest row comes first.
         rows = rows[::-1]
     turned: set[tuple[int, int]] = set()
     latest: dict[tuple[int, int], int] = {}

@@ -147,8 +147,10 @@ def _of_process(finding: Finding, sentence: str, record: Old) -> Finding:
         is_low = re.search(r" has read (0|off|false|closed?|stop\w*) for", sentence, re.IGNORECASE)
         return replace(finding, subject=f"{tag} when {'low' if is_low else 'high'}")
     if finding.detector == "observer":
-        what = "switching" if re.match(r".* switched o(n|ff) with", sentence) else "course"
-        return replace(finding, subject=f"the {what} of {tag}")
+        if switched := re.match(r"(.*) switched o(?:n|ff) with", sentence):
+            subject = f"the switching of {switched[1]} in the loop of {tag}"
+            return replace(finding, subject=subject, related=(switched[1], *tags))
+        return replace(finding, subject=f"the course of {tag}")
     if finding.detector == "physics":
         target = next(
             each for each in sorted(tags, key=len, reverse=True) if f"{each} reads " in sentence

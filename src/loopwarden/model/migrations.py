@@ -112,5 +112,28 @@ def _narrow_acceptances(members: Members) -> Members:
     return members | {"accepted.json": json.dumps([each for own in rules for each in own]).encode()}
 
 
-_STEPS: tuple[Callable[[Members], Members], ...] = (_name_everything, _narrow_acceptances)
+def _widen_baseline(members: Members) -> Members:
+    """What earlier versions did not learn is not judged, until the model is updated."""
+    if "baseline/functions.npy" not in members:
+        return members
+    functions = load_array(members["baseline/functions.npy"])
+    protocols, codes, subcodes = functions[:, 2], functions[:, 4], functions[:, 5]
+    # They kept neither the bits of Modbus's function 22, nor whether a function wrote.
+    masks, writes = (
+        functions[(protocols == 1) & (codes == 22)],
+        functions[(protocols == 1) & (codes == 21) | (protocols == 2) & (subcodes == 0x67)],
+    )
+    masks[:, 5] = -2
+    writes[:, 5] += 1 << 20
+    shapes = {"units": (0, 4), "watched": (0,), "openings": (0, 3), "calls": (0, 3)}
+    arrays = {name: np.zeros(shape, np.int64) for name, shape in shapes.items()}
+    arrays["functions"] = np.concatenate([functions, masks, writes])
+    return members | {f"baseline/{name}.npy": dump_array(each) for name, each in arrays.items()}
+
+
+_STEPS: tuple[Callable[[Members], Members], ...] = (
+    _name_everything,
+    _narrow_acceptances,
+    _widen_baseline,
+)
 VERSION = 1 + len(_STEPS)

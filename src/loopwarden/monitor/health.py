@@ -12,12 +12,13 @@ from loopwarden.base.times import SECOND, iso_seconds
 from loopwarden.monitor.outputs import events
 from loopwarden.monitor.sources.contract import Source
 from loopwarden.monitor.store.database import is_damage
+from loopwarden.pipeline.mirror import Tally
 from loopwarden.pipeline.reading import jump_note
 from loopwarden.windows.clock import ClockJump
 
 _QUIET_INTERFACE, _OVERDUE_FOLDER, _OVERDUE_PAUSES = 60.0, 900.0, 3
 _CLOCK_STEP = 5.0  # Seconds. Time servers correct a clock by far less.
-_NOTED_JUMPS = 3
+_NOTED_JUMPS, _MIRROR_PACKETS = 3, 1000
 _LEAST_FREE_BYTES = 64 << 20
 _LINGERING_SECONDS = 300  # For which something that happened once stays on show.
 
@@ -32,7 +33,7 @@ class Health:
         self._overdue, self._earlier = overdue, dict(status.get("checks", {}))
         self._arrival, self.pauses = time.monotonic(), deque[float](status.get("pauses", ()), 20)
         self._offset = time.time() - time.monotonic()
-        self._drops = 0
+        self._drops, self._tally = 0, Tally()
         self._failing: dict[str, set[str]] = {}  # The files of each check.
         self._until: dict[str, float] = {}
         self._is_unwritable = self._has_arrived = False
@@ -72,6 +73,13 @@ class Health:
             self.report("drops", f"The kernel has dropped {lost}, which were not judged.")
         else:
             self.announce("drops", [])
+
+    def check_mirror(self, tally: Tally) -> None:
+        """By what has come since the last time that there was enough to tell."""
+        recent = tally.since(self._tally) if tally.packets >= self._tally.packets else tally
+        if recent.packets >= _MIRROR_PACKETS:
+            self._tally = tally
+            self.report("mirror", "".join(f"{each}." for each in recent.faults()) or None)
 
     def check_clock(self, jumps: Sequence[ClockJump]) -> None:
         """Of the machine, and of the data, which has had these jumps since the last check."""

@@ -87,6 +87,7 @@ class Housekeeping:
         )
         if self.spool_follower:
             health.check_files("spool", self.spool_follower.folder.troubles())
+        health.check_mirror(work.intake.totals.tally())
         health.check_clock(work.new_jumps())
         health.check_disk(self.store.folder)
         for delivery in self.committer.deliveries:

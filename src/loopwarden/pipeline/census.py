@@ -12,6 +12,7 @@ from loopwarden.base.keys import KeyTable
 from loopwarden.core.hosts import Hosts
 from loopwarden.core.tables import NO_PROTOCOL, Action, Batch, Fault, Role, Transport
 from loopwarden.core.vocabulary import FAULTS, OPERATIONS
+from loopwarden.pipeline.mirror import Tally
 from loopwarden.protocols import registry
 from loopwarden.protocols.ports import service_name
 
@@ -71,6 +72,11 @@ class Totals:
     @property
     def unanswered(self) -> int:
         return self._total(_Sort.REQUESTS) - self._total(_Sort.PAIRED, _Sort.ONE_WAY)
+
+    def tally(self) -> Tally:
+        requests = self._total(_Sort.REQUESTS) - self._total(_Sort.ONE_WAY)
+        sides = requests, self._total(_Sort.REPLIES), self._total(_Sort.PAIRED)
+        return Tally(self.packets, int(self._faults[Fault.CUT_SHORT]), *sides)
 
     def skipped(self) -> dict[str, int]:
         """What gave no message or no values, by cause."""
@@ -163,6 +169,11 @@ class Census(Totals):
             )
         ]
         return sorted(flows, key=lambda flow: -flow.packets)
+
+    def tally(self) -> Tally:
+        requests = self._total(_Sort.REQUESTS) - self._total(_Sort.ONE_WAY)
+        sides = requests, self._total(_Sort.REPLIES), self._total(_Sort.PAIRED)
+        return Tally(self.packets, int(self._faults[Fault.CUT_SHORT]), *sides)
 
     def skipped(self) -> dict[str, int]:
         unlisted = {

@@ -12,6 +12,8 @@ from itertools import groupby
 
 from loopwarden.base.times import SECOND
 from loopwarden.core.incidents import Finding, Incident, quiet_time
+from loopwarden.core.tables import DANGEROUS
+from loopwarden.core.vocabulary import OPERATIONS
 from loopwarden.pipeline.open_incident import OpenIncident
 
 END = 1 << 62, 0  # The horizon at the end of the input.
@@ -23,7 +25,7 @@ _SETTLING_WINDOWS, _SETTLING_TIME = 100, 6 * 3600 * SECOND
 # What can upset the process of a device. A read or a ping cannot.
 _INTERVENTIONS = (
     "rogue_write", "new_write", "unusual_value", "write_burst", "flood", "new_mac", "two_senders",
-    "restart", "listen_only", "stop", "reset", "mode_change", "program_download",
+    *(OPERATIONS[each] for each in DANGEROUS),
 )  # fmt: skip
 
 

@@ -17,7 +17,7 @@ from loopwarden.capture.merging import Chunk
 from loopwarden.core.hosts import Hosts
 from loopwarden.core.incidents import Interval
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import Batch
+from loopwarden.core.tables import Batch, Transport
 from loopwarden.pipeline.census import Totals
 from loopwarden.pipeline.inputs import Dataset
 from loopwarden.pipeline.reading import Reading, no_messages, reading_of, reading_of_exports
@@ -36,7 +36,7 @@ class Intake:
         self.totals, self.timeline = totals or Totals(), Timeline(plant)
         self._plant = plant
         ports, streams = plant.description.ports, plant.description.streams
-        self._decoder = Decoder(hosts, ports, streams) if hosts else None
+        self._decoder = Decoder(hosts, ports, streams, plant.devices) if hosts else None
 
     def decode(self, chunk: Chunk, is_counted: bool = True) -> Iterator[Batch]:
         assert self._decoder
@@ -52,7 +52,13 @@ class Intake:
     def _account(self, block: Block) -> Block:
         if self._decoder:
             messages = block.batch.messages
-            is_judged = block.devices[messages["packet"][~messages["inner"]]] != NONE
+            packets = block.batch.packets
+            is_known = block.devices != NONE
+            if not is_known.all():  # A broadcast is to all devices.
+                is_known |= (packets["transport"] == Transport.UDP) & (
+                    packets["server"] & 255 == 255
+                )
+            is_judged = is_known[messages["packet"][~messages["inner"]]]
         else:
             is_judged = ~np.isnan(block.samples["value"])
         self.judged += int(np.count_nonzero(is_judged))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loopwarden.base.times import iso_seconds
+from loopwarden.base.times import SECOND, iso_seconds
 from loopwarden.core.acceptance import FROZEN
 from loopwarden.core.incidents import (
     Fact,
@@ -23,6 +23,8 @@ from loopwarden.core.incidents import (
     quiet_time,
     union,
 )
+from loopwarden.core.tables import DANGEROUS
+from loopwarden.core.vocabulary import OPERATIONS
 from loopwarden.detectors.episodes import levels
 from loopwarden.pipeline.pacing import Pacer, Urgency
 from loopwarden.pipeline.summary import summary
@@ -39,9 +41,12 @@ _THAW_WINDOWS = 10  # In which a frozen reading jumps to the truth.
 _OWN_FAULTS = FROZEN, "changed_constant", "not_a_number"
 # One fault breaks many of these rules at once, so on one tag they are told as one.
 _RULE_KINDS = "broken_relation", "missed_switching", "impossible_order"
-_JUMP = "sudden_change"
+_JUMP, _OUT_OF_RANGE = "sudden_change", "unusual_reading"
+_UNBROKEN = FROZEN, "silence", "stream_silence"  # Any pause in their alarm was a recovery.
+# Each of these upsets a controller anew, unless it is part of the same attempt.
+_COMMANDS, _COMMAND_PAUSE = tuple(OPERATIONS[each] for each in DANGEROUS), 60 * SECOND
 # Their scores are lengths or counts, which grow merely because they go on.
-_GROWING = FROZEN, "overdue", "silence", "stream_silence", "scan"
+_GROWING = FROZEN, "overdue", "silence", "stream_silence", "unit_silence", "scan"
 
 
 class _Entry:
@@ -158,7 +163,7 @@ class OpenIncident:
         if reason:
             self.size += reason == "worse"
             self._levels[_topic(finding)] = int(levels(finding.score))
-            if not self._is_told(finding):
+            if not self._is_told(finding, reason):
                 self.pacer.add(Fact(reason, finding), self._urgency(finding))
         self._note(finding, own[-1], reason is not None)
 
@@ -176,23 +181,27 @@ class OpenIncident:
     def _is_back(self, finding: Finding, last_alarm: int | None) -> bool:
         quiet = quiet_time(self._window)
         pause = 0 if last_alarm is None else finding.start - last_alarm
+        if finding.kind in _UNBROKEN and (not finding.blamed or self._is_own_fault(finding)):
+            return pause > min((finding.hold + 2) * self._window, quiet)
         if not finding.blamed or self._is_own_fault(finding):
-            return pause > quiet
+            return pause > (_COMMAND_PAUSE if finding.kind in _COMMANDS else quiet)
         suspect = self.suspects[finding.blamed]
         recovery = max(quiet, _RECOVERED_WINDOWS * self._window)
         if (finding.kind == _JUMP and pause > recovery) or finding.start - pause < suspect.since:
             return True
         return finding.start - suspect.end > (recovery if suspect.returns else quiet)
 
-    def _is_told(self, finding: Finding) -> bool:
+    def _is_told(self, finding: Finding, reason: Reason) -> bool:
         """Whether it is only another view of what people have just been told of its tag."""
         suspect = self.suspects.get(finding.blamed)
         if not suspect or self._is_own_fault(finding) or finding.severity > self.severity:
             return False
+        if finding.kind == _OUT_OF_RANGE:
+            return False
         if self._is_frozen(finding):
             return True
         is_with_first = self.pacer.due - finding.start <= self._window  # It costs no alert more.
-        is_soon = finding.start - suspect.since <= self.pacer.first_wait
+        is_soon = finding.start - suspect.since <= self.pacer.first_wait and reason != "worse"
         return (
             is_soon
             and not is_with_first

@@ -61,7 +61,7 @@ def reading_of(captures: Captures, totals: Totals, clock: ClockReport | None = N
         totals.first_time,
         totals.last_time,
         totals.skipped() | ({_COPIES: captures.copies} if captures.copies else {}),
-        [*captures.cut_short.values(), *_clock_notes(clock, "packet")],
+        [*captures.cut_short.values(), *totals.tally().faults(), *_clock_notes(clock, "packet")],
         list(captures.unreadable.values()),
         is_cut_short=bool(captures.cut_short),
         gaps=clock.gaps if clock else 0,

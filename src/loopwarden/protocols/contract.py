@@ -93,6 +93,7 @@ class Protocol(ABC):
     title: ClassVar[str]  # As in sentences.
     ports: ClassVar[tuple[int, ...]]  # Unless the site file names others.
     transports: ClassVar[tuple[Transport, ...]] = (Transport.TCP,)
+    signatures: ClassVar[tuple[str, ...]] = ()  # How messages start, as in an `IoSignature`.
     io_signatures: ClassVar[tuple[IoSignature, ...]] = ()
     spaces: ClassVar[tuple[Space, ...]]
     largest_message: ClassVar[int]  # In bytes.

@@ -31,10 +31,11 @@ class Decoder:
         hosts: Hosts,
         ports: Mapping[str, Iterable[int]] | None = None,
         streams: Sequence[IoStream] = (),
+        devices: Iterable[str] = (),
     ) -> None:
         """`ports` is by protocol, and by default each has its usual ones."""
         self._hosts, self._streams = hosts, streams
-        self._sorter = Sorter(hosts, registry.default_ports() if ports is None else ports)
+        self._sorter = Sorter(hosts, registry.default_ports() if ports is None else ports, devices)
         self._states: dict[
             int, tuple[ProtocolState, Reassembly]
         ] = {}  # Of the protocols met so far.
@@ -50,7 +51,7 @@ class Decoder:
         known = registry.default_ports()
         marked = [each for mark in chunk.marks for each in mark.ports if each[0] in known]
         self._sorter.listen(marked)
-        packets, segments = self._sorter.sort(chunk.data, chunk.frames)
+        packets, segments, data = self._sorter.sort(chunk.data, chunk.frames)
         protocols, first = registry.among(packets), 0
         # For each protocol, what it has decoded and the row that it has reached.
         parts = {each.id: (Batch.empty(), 0) for each in protocols}
@@ -58,7 +59,7 @@ class Decoder:
             for protocol in protocols:
                 if parts[protocol.id][1] == first:
                     parts[protocol.id] = self._decode_from(
-                        first, protocol, chunk, packets, segments
+                        first, protocol, chunk._replace(data=data), packets, segments
                     )
             end = min((reached for _, reached in parts.values()), default=len(packets))
             own = [batch.part(first, end) for batch, _ in parts.values()]
@@ -74,7 +75,7 @@ class Decoder:
             state = protocol.new_state(self._hosts, streams)
             self._states[protocol.id] = state, Reassembly.of(protocol)
         state, reassembly = self._states[protocol.id]
-        sizes = chunk.frames["captured"][first:]
+        sizes = np.maximum(chunk.frames["captured"][first:], segments["size"][first:])
         output = allocate(packets, first, self._packets, sizes, protocol.largest_message)
         decode_segments(state, reassembly, chunk.data, segments, output)
         return as_batch(output), int(output.filled[0]["packets"])

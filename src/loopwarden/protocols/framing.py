@@ -14,8 +14,8 @@ from loopwarden.base.arrays import NONE, Array, Row
 from loopwarden.base.jit import hook, stream_kernel
 from loopwarden.capture import buffers, tcp
 from loopwarden.capture.buffers import Buffers
-from loopwarden.capture.headers import RST, SYN
-from loopwarden.core.tables import Fault, Transport
+from loopwarden.capture.fields import ACK, RST, SYN
+from loopwarden.core.tables import Fault, Role, Transport
 from loopwarden.protocols.contract import Protocol
 from loopwarden.protocols.output import Output, current_packet, has_room, swap_ends
 
@@ -23,16 +23,19 @@ ProtocolState: TypeAlias = Any  # A protocol's named tuple, whose methods are na
 
 # A longer message is gathered in a shared buffer, so that rings stay small.
 _LONGEST_IN_RING, _LONG_MESSAGES_AT_ONCE = 7 << 10, 64
+_WINDOW = 1 << 16
 
 
 @hook
-def message_size(state: ProtocolState, data: Array, start: int) -> int:
+def message_size(state: ProtocolState, data: Array, start: int, packet: Row, dialogue: int) -> int:
     """That of the message at `start` by its header, 0 if it is none, or NONE if it is too soon."""
     raise NotImplementedError
 
 
 @hook
-def is_convincing(state: ProtocolState, data: Array, start: int, from_server: bool) -> bool:
+def is_convincing(
+    state: ProtocolState, data: Array, start: int, packet: Row, dialogue: int
+) -> bool:
     """Whether a header that was found by searching, as after a lost segment, starts a message."""
     raise NotImplementedError
 
@@ -51,9 +54,9 @@ def end_dialogue(state: ProtocolState, dialogue: int) -> None:
 
 
 @hook
-def is_answer(state: ProtocolState, datagram: Array) -> bool:
-    """Whether a datagram between two of the protocol's own ports is from the server."""
-    return False
+def role_of(state: ProtocolState, payload: Array, is_datagram: bool) -> int:
+    """For a packet between two of the protocol's own ports: its `Role` if that shows, or NONE."""
+    return NONE
 
 
 @hook
@@ -103,12 +106,37 @@ def decode_segments(
 
 
 @stream_kernel
-def _row_of(connections: Array, packet: Row, claim: bool) -> tuple[int, bool]:
+def _row_of(connections: Array, packet: Row, claim: bool) -> tuple[int, bool, bool]:
     ports = (np.int64(packet["transport"]) << 16 | packet["client_port"]) << 16
     ports |= packet["server_port"]
     return tcp.find_connection(
         connections, packet["client"], packet["server"], int(ports), packet["time"], claim
     )
+
+
+@stream_kernel
+def _orient(state: ProtocolState, connections: Array, payload: Array, packet: Row) -> None:
+    """With like ports, the client is whoever opened, or sends requests, or else spoke first."""
+    is_datagram, sender = packet["transport"] == Transport.UDP, packet["from_server"]
+    role = role_of(state, payload, is_datagram)
+    if role == NONE or not is_datagram:
+        for _ in range(2):
+            swap_ends(packet)
+            if not _row_of(connections, packet, False)[1]:
+                return
+    if role != NONE and (role == Role.REPLY) != sender:
+        swap_ends(packet)
+
+
+@stream_kernel
+def _is_out_of_step(connections: tcp.Connections, row: int, segment: Row) -> bool:
+    """Whether the server has said, or has heard, anything but what was seen before this reply."""
+    requests, replies = tcp.stream_of(connections, row, 0), tcp.stream_of(connections, row, 1)
+    # A number that is 0 or far off was made up, as some recorders do. A FIN counts as a byte.
+    is_given = segment["flags"] & ACK and segment["acknowledged"] != 0
+    unseen = tcp.lead_of(requests, segment["acknowledged"]) if is_given else 0
+    is_odd = connections.rows[row]["is_disordered"] or tcp.lead_of(replies, segment["sequence"])
+    return bool(is_odd) or (unseen != 1 and 0 < abs(unseen) < _WINDOW)
 
 
 @stream_kernel
@@ -121,18 +149,15 @@ def _follow_connection(
     output: Output,
 ) -> None:
     connections, is_tcp = reassembly.connections, packet["transport"] == Transport.TCP
-    if segment["is_symmetric"] and not is_tcp:
-        if is_answer(state, payload) != packet["from_server"]:
-            swap_ends(packet)
-    elif segment["is_symmetric"] and not segment["flags"] & SYN:
-        # The client is whoever opened, or spoke first.
-        swap_ends(packet)
-        if _row_of(connections.rows, packet, False)[1]:
-            swap_ends(packet)
-    row, is_new = _row_of(connections.rows, packet, True)
+    if segment["is_symmetric"] and not segment["flags"] & SYN:
+        _orient(state, connections.rows, payload, packet)
+        if not len(payload):
+            return
+    row, is_new, is_displacing = _row_of(connections.rows, packet, True)
     if is_new:
         for direction in range(2):
             tcp.forget(tcp.stream_of(connections, row, direction))
+    connection, from_client = connections.rows[row], is_tcp and not packet["from_server"]
     stream = tcp.stream_of(connections, row, np.int64(packet["from_server"]))  # type: ignore[arg-type]
     sequence: int = np.int64(segment["sequence"])  # type: ignore[assignment]
     if not is_tcp:  # A datagram is a stream of its own.
@@ -140,18 +165,33 @@ def _follow_connection(
         tcp.open_stream(stream, 0)
         sequence = 1
     elif segment["flags"] & SYN:
-        is_new |= tcp.open_stream(stream, sequence)
+        if tcp.open_stream(stream, sequence):
+            is_new, is_displacing = True, is_displacing or (from_client and connection["holds"])
+            connection["holds"] &= not from_client
         sequence += 1
     if is_new:
         end_dialogue(state, row)
     if len(payload) and not segment["flags"] & RST:
+        if is_tcp and packet["from_server"]:
+            packet["is_out_of_step"] = _is_out_of_step(connections, row, segment)
+        # Loss only ever moves a stream forwards.
+        goes_back = from_client and tcp.lead_of(stream, sequence) <= -len(stream.ring)
         messages_before = output.filled[0]["messages"]
         position, long_messages = tcp.position_of(stream, sequence), reassembly.long_messages
         _read_payload(state, reassembly, long_messages, stream, position, payload, row, output)
         if output.filled[0]["messages"] > messages_before:
-            connections.rows[row]["talking"] |= is_tcp
+            connection["talking"] |= is_tcp
         elif not is_tcp and packet["fault"] == Fault.NONE:
             packet["fault"] = Fault.WRONG_PROTOCOL.value
+        last = position + len(payload) - 1
+        if from_client and output.filled[0]["messages"] > messages_before:
+            connection["is_disordered"] = last + 1 < stream.positions[0]["top"]
+        if from_client and (
+            connection["holds"] or tcp.is_waiting(stream, position) or tcp.is_waiting(stream, last)
+        ):
+            connection["holds"], is_displacing = tcp.has_waiting(stream), is_displacing or goes_back
+    if is_displacing:
+        packet["fault"] = Fault.DISPLACED.value
 
 
 @stream_kernel
@@ -190,7 +230,7 @@ def _read_payload(
             waiting, start, position = reassembly.scratch[:size], 0, first + size
             while True:
                 start, length = _find_message(
-                    state, waiting, start, aligned, newest - first, packet
+                    state, waiting, start, aligned, newest - first, packet, row
                 )
                 if start + length > size:
                     break
@@ -243,21 +283,27 @@ def _gather(
 
 @stream_kernel
 def _find_message(
-    state: ProtocolState, waiting: Array, start: int, aligned: bool, newest: int, packet: Row
+    state: ProtocolState,
+    waiting: Array,
+    start: int,
+    aligned: bool,
+    newest: int,
+    packet: Row,
+    row: int,
 ) -> tuple[int, int]:
     """Where the next message starts and how long it is, or one byte past the end if none does.
 
     `aligned` says that one is due at `start`. `newest` is where the newest segment starts.
     """
     for candidate in range(start, len(waiting)):
-        size = message_size(state, waiting, candidate)
+        size = message_size(state, waiting, candidate, packet, row)
         if size == NONE:
             break
         is_due = aligned and candidate == start
         if size and (
             is_due
-            or is_convincing(state, waiting, candidate, packet["from_server"])
-            or (candidate == newest and _fills(state, waiting, candidate))
+            or is_convincing(state, waiting, candidate, packet, row)
+            or (candidate == newest and _fills(state, waiting, candidate, packet, row))
         ):
             return candidate, size
         if candidate >= newest and packet["fault"] == Fault.NONE:
@@ -266,8 +312,8 @@ def _find_message(
 
 
 @stream_kernel
-def _fills(state: ProtocolState, waiting: Array, start: int) -> bool:
+def _fills(state: ProtocolState, waiting: Array, start: int, packet: Row, row: int) -> bool:
     """Whether headers lead from `start` exactly to the end."""
-    while message_size(state, waiting, start) > 0:
-        start += message_size(state, waiting, start)
+    while message_size(state, waiting, start, packet, row) > 0:
+        start += message_size(state, waiting, start, packet, row)
     return start == len(waiting)

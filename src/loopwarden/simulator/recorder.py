@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from loopwarden.base.arrays import Array
-from loopwarden.capture.headers import ACK, PSH, SYN
+from loopwarden.capture.fields import ACK, PSH, SYN
 from loopwarden.core.tables import Transport
 from loopwarden.simulator.traffic import Datagrams, Exchanges, Link, octets
 

@@ -77,11 +77,23 @@ class TagMap:
         return ranges
 
 
-def first_value(batch: Batch, span: int) -> float:
-    """The first value that a span carries, as it is on the wire: with no tag's type or scale."""
-    in_words = registry.space_by_id(batch.spans["space"][span]).encoding in _IN_WORDS
-    plain = np.array([(1, 0, NONE, NONE, Type.RAW, 1, False, in_words, False)], _FIELD)
-    return _value(batch.words, batch.spans[span], 0, plain[0])
+def first_values(batch: Batch, rows: Array) -> Array:
+    """The first value of each of some spans, as it is on the wire: with no tag's type or scale."""
+    spans, values = batch.spans[rows], np.empty(len(rows))
+    plain = np.array([(1, 0, NONE, NONE, Type.RAW, 1, False, False, False)], _FIELD).repeat(
+        len(rows)
+    )
+    for space in np.unique(spans["space"]):
+        in_words = registry.space_by_id(space).encoding in _IN_WORDS
+        plain["in_words"][spans["space"] == space] = in_words
+    _first_values(batch.words, spans, plain, values)
+    return values
+
+
+@stream_kernel
+def _first_values(words: Array, spans: Array, fields: Array, values: Array) -> None:
+    for row in range(len(spans)):
+        values[row] = _value(words, spans[row], 0, fields[row])
 
 
 def _field(number: int, tag: Tag) -> tuple[object, ...]:

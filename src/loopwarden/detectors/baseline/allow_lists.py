@@ -10,7 +10,7 @@ from loopwarden.base.jit import stream_kernel
 from loopwarden.base.keys import Index, KeyTable, look_up, mix
 from loopwarden.base.search import lower_bound
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.core.tables import NO_PROTOCOL, Access, Fault, Role, Transport
+from loopwarden.core.tables import NO_PROTOCOL, Access, Action, Fault, Role, Transport
 from loopwarden.detectors.contract import State
 from loopwarden.protocols import registry
 from loopwarden.protocols.contract import Protocol
@@ -21,10 +21,17 @@ MAX_ENTRIES = 1 << 20  # Of each sort. Only a scan or a flood in the training da
 # by more than this share of its size.
 _VALUE_SHARE = 0.1
 _CHANNEL_BITS = 32  # Leaves a gap between the addresses of one channel and the next.
-_SUSPECT_FAULTS = (Fault.WRONG_PROTOCOL, Fault.FRAGMENT, Fault.CONFLICT)
+_SUSPECT_FAULTS = (Fault.WRONG_PROTOCOL, Fault.FRAGMENT, Fault.CONFLICT, Fault.DISPLACED)
+_BLIND = 1 << 20  # Added to the subcode of a write that no range would tell from a read.
+_ANY_SUBCODE = -2  # In a model that did not tell the subcodes of a function apart.
 
 Columns = tuple[Array, ...]
 _WIDTHS = {"pairs": 2, "functions": 6, "channels": 1, "flows": 4, "macs": 2, "oddities": 3}
+
+
+def is_blind_write(requests: Array) -> Array:
+    """Which of them write to a place that is not decoded."""
+    return np.asarray((requests["action"] == Action.WRITE.value) & (requests["address"] == NONE))
 
 
 class View:
@@ -60,7 +67,13 @@ class View:
         requests = self.requests
         ends = self._ends(requests["packet"])
         protocols = self.packets["protocol"][requests["packet"]]
-        return *ends, protocols, requests["unit"], requests["code"], requests["subcode"]
+        return (
+            *ends,
+            protocols,
+            requests["unit"],
+            requests["code"],
+            requests["subcode"] + _BLIND * is_blind_write(requests),
+        )
 
     @cached_property
     def asked(self) -> Array:
@@ -195,6 +208,13 @@ class AllowLists:
         starts, ends = state["ranges"].T.copy()
         firsts = np.searchsorted(starts, np.arange(len(self._channels) + 1) << _CHANNEL_BITS)
         self._ranges = firsts, starts, ends
+
+    def is_new_function(self, view: View) -> Array:
+        *columns, subcodes = view.functions()
+        is_new: Array = self.functions.find(*columns, subcodes) == NONE
+        others = [each[is_new] for each in (*columns, np.full(len(subcodes), _ANY_SUBCODE))]
+        is_new[is_new] = self.functions.find(*others) == NONE
+        return is_new
 
     def uncovered(self, view: View) -> Array:
         """The rows of the spans of requests of which the client never used all in that way."""

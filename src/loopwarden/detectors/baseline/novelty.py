@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 
 from loopwarden.base.arrays import NONE, Array
-from loopwarden.base.keys import ordinals
 from loopwarden.base.text import listed, number
 from loopwarden.core.hosts import mac_text
 from loopwarden.core.incidents import Explanation, Finding, Severity, accepted_limit
 from loopwarden.core.plant import RANGE_SIDES, Plant
-from loopwarden.core.tables import Access, Action, Fault
+from loopwarden.core.tables import Access, Action, Fault, Transport
 from loopwarden.core.vocabulary import OPERATIONS
-from loopwarden.detectors.baseline.allow_lists import AllowLists, Columns, View
+from loopwarden.detectors.baseline.allow_lists import AllowLists, Columns, View, is_blind_write
+from loopwarden.detectors.baseline.clients import SCAN_PROBES, is_outside
 from loopwarden.detectors.baseline.reporter import Ledger, Reporter
 from loopwarden.protocols import registry
 from loopwarden.protocols.ports import service_name
-from loopwarden.tags.values import first_value
+from loopwarden.tags.values import first_values
 from loopwarden.windows.timeline import Block
 
-# A client that is only newly set up polls fewer different things than this.
-_SCAN_PROBES = 20
+_REMOTE_ACCESS = 22, 23, 3389, 5900
 _PROBES_KEPT = 1 << 14
 _NAMED_TAGS = 8
 _PACKING = (1 << 17) + 1  # Odd, so that the keys of paths lose no bits when products wrap round.
@@ -34,7 +33,10 @@ _DANGERS = {
     Action.RESET: "told {server} to reset itself",
     Action.MODE_CHANGE: "sent a mode change to {server}",
     Action.DOWNLOAD: "changed the program of {server}, by a program download or an online edit",
+    Action.FIRMWARE: "sent a firmware update to {server}",
+    Action.NETWORK: "changed the network settings of {server}",
 }
+_IS_DANGER = np.isin(np.arange(256), list(_DANGERS))
 # Some clients do these whenever they connect, so they are findings only where training had none.
 _INQUIRIES = {
     Action.UPLOAD: (Severity.HIGH, "made a program upload from {server}"),
@@ -44,9 +46,11 @@ _INQUIRIES = {
 _ODDITIES = {
     Fault.NONE: "a malformed {protocol} message",
     Fault.WRONG_PROTOCOL: "something other than {protocol} on the {protocol} port",
-    Fault.FRAGMENT: "IP fragments, whose content cannot be checked",
+    Fault.FRAGMENT: "IP fragments, which can hide an attack",
     Fault.CONFLICT: "two different versions of the same TCP data, as injection causes",
+    Fault.DISPLACED: "segments that broke off an unfinished request, as is done to hide one",
 }
+_CONCEALMENTS = Fault.CONFLICT, Fault.DISPLACED
 
 
 class Novelty:
@@ -109,29 +113,43 @@ class Novelty:
         is_known &= ~view.packets["opening"][view.other]
         is_known |= self._allowed.flows.find(*view.flows()) != NONE
         rows = view.other[~is_known]
-        transports, ports = view.packets["transport"][rows], view.packets["server_port"][rows]
-        yield from self._report(
-            view, rows, "new_flow", Severity.MEDIUM, _packed(transports, ports),
-            lambda row, server: f"sent {service_name(transports[row], ports[row])} traffic "
-            f"to {server}, a flow that training never showed",
-            name=lambda row, server: f"{service_name(transports[row], ports[row])} to {server}",
-        )  # fmt: skip
+        packets = view.packets[rows]
+        is_tcp = packets["transport"] == Transport.TCP
+        calls = self._plant.device_table.find(packets["client"]) != NONE
+        is_grave = is_tcp & (calls | np.isin(packets["server_port"], _REMOTE_ACCESS))
+        if calls.any():
+            is_grave |= calls & is_outside(packets["server"], self._plant)
+        yield from self._flows(view, rows[~is_grave], Severity.MEDIUM)
+        yield from self._flows(view, rows[is_grave], Severity.HIGH)
 
         rows = np.union1d(rows, strangers)
         rows = rows[~view.packets["from_server"][rows]]
         yield from self._scans(view, rows, (view.packets["server_port"][rows],), "hosts or ports")
 
+    def _flows(self, view: View, rows: Array, severity: Severity) -> Iterator[Finding]:
+        transports, ports = view.packets["transport"][rows], view.packets["server_port"][rows]
+        return self._report(
+            view, rows, "new_flow", severity, _packed(transports, ports),
+            lambda row, server: f"sent {service_name(transports[row], ports[row])} traffic "
+            f"to {server}, a flow that training never showed",
+            name=lambda row, server: f"{service_name(transports[row], ports[row])} to {server}",
+            variant=str(severity),
+        )  # fmt: skip
+
     def _functions(self, view: View, is_stranger: Array) -> Iterator[Finding]:
         requests = view.requests
-        is_new = self._allowed.functions.find(*view.functions()) == NONE
+        is_new = self._allowed.is_new_function(view)
         # Training may have begun after a client connected.
         is_new &= (requests["action"] != Action.CONNECT.value) & (
             requests["action"] != Action.BUNDLE.value
         )
+        # A reply that confirms an operation is evidence of it, if its request was not seen.
+        messages = view.block.batch.messages
+        dangers = messages[_IS_DANGER[messages["action"]]]
+        dangers = dangers[~dangers["paired"] & (dangers["exception"] == NONE)]
+        is_new &= ~_IS_DANGER[requests["action"]]
         for action, deed in _DANGERS.items():
-            is_danger = requests["action"] == action.value
-            is_new &= ~is_danger
-            packets = requests["packet"][is_danger]
+            packets = dangers["packet"][dangers["action"] == action.value]
             yield from self._operations(view, packets, action, Severity.CRITICAL, deed)
         new = requests[is_new]
         for action, (severity, deed) in _INQUIRIES.items():
@@ -151,12 +169,15 @@ class Novelty:
 
     def _new_functions(self, view: View, new: Array, severity: Severity) -> Iterator[Finding]:
         def request(row: int, server: str) -> str:
-            return view.protocol_of(new["packet"][row]).describe_request(new[row], server)
+            words = view.protocol_of(new["packet"][row]).describe_request(new[row], server)
+            return f"a write by {words}" if is_blind[row] else words
+
+        is_blind = is_blind_write(new)
 
         def deed(row: int, server: str) -> str:
             return f"sent {request(row, server)}, which it never did in training"
 
-        details = _packed(new["unit"], new["code"], new["subcode"])
+        details = _packed(new["unit"], new["code"], new["subcode"], is_blind)
         return self._report(
             view,
             new["packet"],
@@ -217,17 +238,23 @@ class Novelty:
 
     def _spans(self, view: View, rows: Array, kind: str, severity: Severity) -> Iterator[Finding]:
         spans = view.block.batch.spans[rows]
+        # Where no tag has a range, the size of what is written is all that a rule can hold to.
+        is_untagged = ~np.isin(spans["packet"], view.writes["record"])
+        sizes = np.zeros(len(rows), np.int64)
+        has_size = is_untagged & (spans["values"] != NONE) & (spans["count"] == 1)
+        sizes[has_size] = _size_classes(first_values(view.block.batch, rows[has_size]))
 
         def where(row: int, server: str) -> str:
             protocol = view.protocol_of(spans[row]["packet"])
-            return f"{protocol.describe_span(view.block.batch, spans[row])} of {server}"
+            place = f"{protocol.describe_span(view.block.batch, spans[row])} of {server}"
+            return f"{_size_text(int(sizes[row]))} to {place}" if has_size[row] else place
 
         def deed(row: int, server: str) -> Explanation:
             if spans[row]["access"] == Access.WRITE:
                 return self._write(view, int(rows[row]), server)
             return Explanation(f"read {where(row, server)}, which it never read in training")
 
-        details = _packed(spans["area"], spans["space"], spans["address"], spans["count"])
+        details = _packed(spans["area"], spans["space"], spans["address"], spans["count"], sizes)
         return self._report(view, spans["packet"], kind, severity, details, deed, name=where)
 
     def _write(self, view: View, row: int, server: str) -> Explanation:
@@ -236,7 +263,7 @@ class Novelty:
         names = tuple(self._plant.tags[tag].name for tag in tags[:_NAMED_TAGS])
         what = f"to {protocol.describe_span(batch, span)}"
         if span["values"] != NONE and span["count"] == 1:
-            what = f"{number(first_value(batch, row))} {what}"
+            what = f"{number(first_values(batch, np.array([row]))[0])} {what}"
         named = f" ({listed(names, most=3)})" if names else ""
         if on_wire := protocol.name_in_span(batch, span):
             plain = f"{self._plant.hosts.address(view.servers[span['packet']])}/{on_wire}"
@@ -308,31 +335,33 @@ class Novelty:
     def _oddities(self, view: View) -> Iterator[Finding]:
         rows, faults = view.odd
         is_new = self._allowed.oddities.find(*view.oddities()) == NONE
-        rows, faults = rows[is_new], faults[is_new]
+        hides = np.isin(faults, _CONCEALMENTS)
+        for own, severity in (is_new & ~hides, Severity.MEDIUM), (is_new & hides, Severity.HIGH):
+            yield from self._odd_packets(view, rows[own], faults[own], severity)
 
+    def _odd_packets(
+        self, view: View, rows: Array, faults: Array, severity: Severity
+    ) -> Iterator[Finding]:
         def oddity(row: int) -> str:
             return _always(view, rows, _ODDITIES[Fault(faults[row])])(row, "")
 
         return self._report(
-            view, rows, "malformed", Severity.MEDIUM, faults,
+            view, rows, "malformed", severity, faults,
             lambda row, server: f"and {server} exchanged {oddity(row)}",
             name=lambda row, server: f"{oddity(row).partition(',')[0]} with {server}",
+            variant=str(severity),
         )  # fmt: skip
 
     def _tried(self, view: View, packets: Array, probes: Columns, what: str) -> Array:
         """For each probe, how many different ones its client had tried by the first like it."""
         ledger = self._probes.setdefault(what, Ledger(3, _PROBES_KEPT, self._plant.window))
         columns = view.clients[packets], view.servers[packets], _packed(*probes)
-        tried = np.zeros(len(packets), np.int64)
-        for rows, table in ledger.periods(view.block.stamps[packets]):
-            numbers = table.add(*(column[rows] for column in columns))
-            tried[rows] = np.where(numbers == NONE, 0, ordinals(table.keys[:, 0])[numbers])
-        return tried
+        return ledger.tried(view.block.stamps[packets], *columns)
 
     def _scans(self, view: View, packets: Array, probes: Columns, what: str) -> Iterator[Finding]:
         """Clients that try many different new things."""
         tried = self._tried(view, packets, probes, what)
-        is_scan = tried >= _SCAN_PROBES
+        is_scan = tried >= SCAN_PROBES
         counts = tried[is_scan]
         return self._report(
             view, packets[is_scan], "scan", Severity.HIGH, 0,
@@ -349,6 +378,23 @@ def _always(view: View, packets: Array, deed: str) -> Callable[[int, str], str]:
         return deed.format(server=server, protocol=title)
 
     return told
+
+
+def _size_classes(values: Array) -> Array:
+    """0 for 0, and otherwise the signed number of the power of four that a value is below."""
+    powers = np.log2(np.fmax(np.abs(np.nan_to_num(values, nan=1e300)), 0.25)) // 2 + 1
+    return np.asarray(np.where(values < 0, -1, 1) * np.clip(powers, values != 0, 512), np.int64)
+
+
+def _size_text(size: int) -> str:
+    """
+    >>> [_size_text(each) for each in _size_classes(np.array([0, 1, 810]))]
+    ['0', 'values between 0 and 4', 'values between 256 and 1024']
+    """
+    low, high = (np.sign(size) * 4.0 ** min(power, 511) for power in (abs(size) - 1, abs(size)))
+    return (
+        f"values between {number(low) if abs(size) > 1 else 0} and {number(high)}" if size else "0"
+    )
 
 
 def _packed(*columns: Array) -> Array:

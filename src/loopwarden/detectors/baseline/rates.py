@@ -20,6 +20,7 @@ from loopwarden.windows.traffic import Count
 _HEADROOM = 3
 _NAMED_TAGS = 4
 _SHORTEST_SILENCE = 10 * SECOND
+_SHORTEST_OUTAGE, _OUTAGE_FACTOR = 60 * SECOND, 10
 _REGULAR_WINDOWS = 10  # A device that answered less often may only be polled now and then.
 
 
@@ -51,15 +52,24 @@ class _Silences:
     """Counts the windows since each device last answered, or could not have been heard."""
 
     def __init__(self, devices: int) -> None:
-        self._counts = np.zeros(devices, np.int64)
+        self._since = np.zeros((2, devices), np.int64)
 
-    def advance(self, block: Block) -> Array:
-        traffic = block.traffic
-        rows = np.arange(1, len(traffic) + 1)[:, None]
-        answered = (traffic["counts"][..., Count.REPLIES] > 0) | block.out_of_view
-        counts: Array = rows - np.maximum.accumulate(np.where(answered, rows, -self._counts))
-        self._counts = counts[-1]
-        return counts
+    def advance(self, block: Block) -> tuple[Array, Array]:
+        """Those counts, and whether the device has been asked anything in that time."""
+        counts = block.traffic["counts"]
+        rows, replies = np.arange(1, len(counts) + 1)[:, None], counts[..., Count.REPLIES]
+        requests = counts[..., Count.READS] + counts[..., Count.WRITES]
+        requests += counts[..., Count.OTHER_REQUESTS] + counts[..., Count.CONNECTIONS]
+        # One request may bundle many services, which one reply answers.
+        is_open = (requests > 0) & (replies == 0) | (requests == replies + 1) & (replies > 0)
+        answered, asked = (
+            rows - np.maximum.accumulate(np.where(happened, rows, -since))
+            for happened, since in zip(
+                ((replies > 0) | block.out_of_view, is_open), self._since, strict=True
+            )
+        )
+        self._since = np.array([answered[-1], asked[-1]])
+        return answered, asked <= answered
 
 
 class RatesLearner:
@@ -70,27 +80,33 @@ class RatesLearner:
         if earlier:
             self._devices[: len(earlier["devices"])] = earlier["devices"]
         self._silences = _Silences(len(plant.devices))
-        self._longest, self._answering = np.zeros((2, len(plant.devices)), np.int64)
+        self._answering, self._last = np.zeros((2, len(plant.devices)), np.int64)
+        self._longest = np.zeros((2, len(plant.devices)), np.int64)  # The second, then the first.
+        self._outage = _SHORTEST_OUTAGE // plant.window
 
     def observe(self, block: Block) -> None:
         if not len(block.windows):
             return
         devices, counts = self._devices, block.traffic["counts"]
         answered = counts[..., Count.REPLIES] > 0
-        silences = self._silences.advance(block)
+        silences = np.vstack([self._last, self._silences.advance(block)[0]])
+        ended, self._last = silences[:-1] * (silences[1:] == 0), silences[-1]
         most = counts.max(axis=0)
         for count in Count:
             peaks = _peaks(devices, count)
             peaks[:] = np.maximum(peaks, most[:, count])
-        self._longest = np.maximum(self._longest, silences.max(axis=0))
+        self._longest = np.sort(np.vstack([self._longest, ended]), axis=0)[-2:]
         self._answering += answered.sum(axis=0)
         rows, polled = np.nonzero(answered & (counts[..., Count.PACKETS] > 0))
         devices["poller"][polled] = block.traffic["busiest"][rows, polled]
 
     def finish(self) -> State:
         devices = self._devices
+        second, first = np.sort(np.vstack([self._longest, self._last]), axis=0)[-2:]
+        # A single pause that is far longer than any other was an outage, and is not the rule.
+        is_outage = (first > _OUTAGE_FACTOR * (second + 1)) & (first > self._outage)
         # A capture that lacks a device altogether says nothing of how long it may pause.
-        longest = self._longest * (self._answering > 0)
+        longest = np.where(is_outage, second, first) * (self._answering > 0)
         devices["longest_silence"] = np.maximum(devices["longest_silence"], longest)
         devices["answering"] += self._answering
         return {"devices": devices}
@@ -156,9 +172,10 @@ class RateScorer:
         return tuple(self._plant.tags[tag].name for tag in tags if writes[tag])
 
     def _silence(self, block: Block) -> Iterator[Finding]:
-        silences = self._silences.advance(block)
+        silences, is_asked = self._silences.advance(block)
         rows, devices = np.nonzero(silences > self._silence_limits)
-        silences = silences[rows, devices]
+        silences, pollers = silences[rows, devices], self._devices["poller"][devices]
+        is_asked = is_asked[rows, devices] | (pollers == 0)
         stamps = block.windows[rows]
         stamps["time"] += self._plant.window - 1  # No record raised it, but the window's end.
         seconds = self._plant.window / SECOND
@@ -166,16 +183,28 @@ class RateScorer:
 
         def explain(row: int) -> Explanation:
             longest = (self._devices["longest_silence"][devices[row]] + 1) * seconds
+            device, length = self._reporter.label(self._keys[devices[row]]), duration(lengths[row])
+            lapse = f"{device} has not answered for {length}; it normally answers"
+            if not is_asked[row]:
+                poller = self._reporter.label(pollers[row])
+                lapse = f"{poller} has not polled {device} for {length}; that is normally polled"
             return Explanation(
-                f"{self._reporter.label(self._keys[devices[row]])} has not answered for "
-                f"{duration(lengths[row])}; "
-                f"in training it answered at least every {duration(longest)}",
+                f"{lapse} at least every {duration(longest)}",
                 reach=f"for up to {duration(accepted_limit(lengths[row], lengths[row]))}",
             )
 
+        def name(row: int, server: str) -> str:
+            return server if is_asked[row] else f"the polling of {server}"
+
         # Naming the poller makes one incident of all the devices that fall silent when it stops.
-        pollers = self._devices["poller"][devices]
-        subject = np.where(pollers, pollers, NONE), self._keys[devices], 0
+        subject = np.where(pollers, pollers, NONE), self._keys[devices], is_asked
         return self._reporter.findings(
-            "silence", Severity.MEDIUM, stamps, subject, explain, lengths, client_acts=False
+            "silence",
+            Severity.MEDIUM,
+            stamps,
+            subject,
+            explain,
+            lengths,
+            name=name,
+            client_acts=False,
         )

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from loopwarden.base.arrays import NONE, Array
-from loopwarden.base.keys import KeyTable
+from loopwarden.base.keys import KeyTable, ordinals
 from loopwarden.core.incidents import Explanation, Finding, Severity, quiet_time
 from loopwarden.core.plant import Plant
 from loopwarden.detectors.episodes import episodes
@@ -35,6 +35,14 @@ class Ledger:
                 self._current = laps[first], periods[first]
                 self._table = KeyTable(*self._shape)
             yield slice(first, end), self._table
+
+    def tried(self, stamps: Array, *columns: Array) -> Array:
+        """For each key, how many others with its first column came before it first did, plus 1."""
+        tried = np.zeros(len(stamps), np.int64)
+        for rows, table in self.periods(stamps):
+            numbers = table.add(*(column[rows] for column in columns))
+            tried[rows] = np.where(numbers == NONE, 0, ordinals(table.keys[:, 0])[numbers])
+        return tried
 
 
 class Reporter:

@@ -66,8 +66,9 @@ class ObserverScorer:
         verdicts, tags = verdicts[numbers, rows], self._loops["tags"][numbers, MEASUREMENT]
         cells, windows = block.cells[rows, tags], block.windows[rows]
         is_order = verdicts["sign"] == LoopSign.IMPOSSIBLE_ORDER
-        switches = is_order & (verdicts["before"] // BANDS != verdicts["symbol"] // BANDS)
-        subjects = (numbers * len(LoopSign) + verdicts["sign"]) * 2 + switches
+        switched = is_order * (verdicts["before"] // BANDS ^ verdicts["symbol"] // BANDS)
+        switched = switched.astype(np.int64)
+        subjects = (numbers * len(LoopSign) + verdicts["sign"]) << 8 | switched
         times = np.maximum(cells["time"], windows["time"])
         # The longest silence is explained, but the first of some impossible orders.
         scores = verdicts["waited"] * (verdicts["sign"] == LoopSign.OVERDUE)
@@ -75,12 +76,16 @@ class ObserverScorer:
             number, verdict = numbers[episode.peak], verdicts[episode.peak]
             members = [int(tags[episode.peak]), *actuators(self._loops[number])]
             names = tuple(self._plant.tags[member].name for member in members)
-            measurement = self._plant.tags[members[0]]
+            measurement, subject = self._plant.tags[members[0]], f"the course of {names[0]}"
+            if bits := int(switched[episode.peak]):
+                culprit = names[(bits & -bits).bit_length()]
+                subject = f"the switching of {culprit} in the loop of {measurement.name}"
+                names = tuple(dict.fromkeys([culprit, *names]))
             sentence = self._explain(number, verdict, cells["value"][episode.peak])
             yield episode.finding(
                 NAME,
                 LoopSign(verdict["sign"]).name.lower(),
-                f"the {'switching' if switches[episode.peak] else 'course'} of {measurement.name}",
+                subject,
                 min(Severity.HIGH, self._plant.gravest_for(members[0])),
                 tuple(filter(None, [measurement.device])),
                 Explanation(sentence, names),

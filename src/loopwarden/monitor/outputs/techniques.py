@@ -13,10 +13,11 @@ _KINDS = {
     "T0888": "identity_scan",
     "T0861": "tag_listing new_range",
     "T0806": "write_burst",
-    "T0814": "flood listen_only silence stream_silence",
+    "T0814": "flood listen_only silence stream_silence unit_silence network_change",
     "T0816": "restart reset",
     "T0858": "stop mode_change",
     "T0843": "program_download",
+    "T1693.001": "firmware_update",
     "T0845": "program_upload",
 }
 

@@ -62,9 +62,9 @@ class Webhook:
         cause = f"it answered with status {status}"
         if answer.is_success:
             return
-        if pause:
-            raise BusyError(cause, min(_seconds(pause), _LONGEST_PAUSE))
-        raise RefusedError(cause) if status in _REFUSALS else OSError(cause)
+        if status in _REFUSALS:
+            raise RefusedError(cause)
+        raise BusyError(cause, min(_seconds(pause), _LONGEST_PAUSE)) if pause else OSError(cause)
 
 
 def _seconds(retry_after: str) -> float:

@@ -37,6 +37,7 @@ class ExportFollower:
             name: Bookmark(**each) for name, each in position.get("bookmarks", {}).items()
         }
         self._unfinished: dict[str, int] = {}  # The size at which each was read in part.
+        self._portions: dict[str, int] = {}  # The most bytes to read next, after a failure.
 
     def __str__(self) -> str:
         return f"folder {self._folder.path}"
@@ -46,8 +47,13 @@ class ExportFollower:
         return self._folder.troubles()
 
     def poll(self) -> Iterator[Rows]:
-        if not (names := self._changed()):
-            return
+        names = self._changed()
+        while names:
+            self._to_retry: list[str] = []
+            yield from self._read_new(names)
+            names = self._to_retry
+
+    def _read_new(self, names: list[str]) -> Iterator[Rows]:
         with tempfile.TemporaryDirectory() as folder:
             additions = {}
             for number, name in enumerate(names):
@@ -77,7 +83,13 @@ class ExportFollower:
         may_grow = self._age_of(name) < _PATIENCE and self._folder.is_newest(name)
         if may_grow and self._unfinished.get(name) == self._folder.size_of(name):
             return None
-        own = addition(self._folder.path / name, self._bookmarks.get(name), may_grow, copy)
+        own = addition(
+            self._folder.path / name,
+            self._bookmarks.get(name),
+            may_grow,
+            copy,
+            self._portions.get(name),
+        )
         self._unfinished.pop(name, None)
         if own.is_unfinished:
             self._unfinished[name] = self._folder.size_of(name)
@@ -127,11 +139,21 @@ class ExportFollower:
 
     def _conclude(self, name: str, own: Addition, failure: str | None) -> None:
         path = self._folder.path / name
-        if failure and own.old_lines:
-            # The new lines may only be understood with all the rest, so that is tried next.
-            if not own.is_unfinished:
+        portion, is_part = self._portions.pop(name, None), False
+        if own.old_lines and own.bookmark:
+            size = own.bookmark.size - self._bookmarks[name].size
+            is_part = portion is not None and own.is_unfinished
+            if failure and 1 < size <= (portion or size):
+                # Lines on either side of a clock change can be read apart.
+                self._portions[name] = size // 2
+            elif failure and (is_part or not own.is_unfinished):
+                # The new lines may only be understood with all the rest.
                 del self._bookmarks[name]
-            return
+            if name in self._portions or is_part or name not in self._bookmarks:
+                self._to_retry.append(name)
+                self._unfinished.pop(name, None)
+            if failure:
+                return
         if own.bookmark and not failure:
             self._bookmarks[name] = own.bookmark
         if own.is_unfinished:

@@ -33,8 +33,13 @@ class Addition(NamedTuple):
     is_unfinished: bool = False  # A last line without its end was left out.
 
 
-def addition(path: Path, bookmark: Bookmark | None, may_grow: bool, copy: Path) -> Addition:
-    """What is new in `path` since `bookmark`. If that is not all of it, it is written to `copy`."""
+def addition(
+    path: Path, bookmark: Bookmark | None, may_grow: bool, copy: Path, most: int | None = None
+) -> Addition:
+    """What is new in `path` since `bookmark`. If that is not all of it, it is written to `copy`.
+
+    With `most`, it is only the lines that end within so many bytes, or else the first.
+    """
     with path.open("rb") as file:
         start, size = file.read(4), os.fstat(file.fileno()).st_size
         if start.startswith(_WHOLE_FORMATS):
@@ -42,6 +47,10 @@ def addition(path: Path, bookmark: Bookmark | None, may_grow: bool, copy: Path) 
         newline = b"\n\0" if start.startswith(b"\xff\xfe") else b"\n"
         lines_end = _end_of_lines(file, size, newline)
         end = lines_end if may_grow else size
+        if bookmark and most is not None and bookmark.size + most < lines_end:
+            file.seek(bookmark.size)
+            first_line = len(file.readline()) + len(newline) - 1
+            end = lines_end = _end_of_lines(file, bookmark.size + max(most, first_line), newline)
         reached = Bookmark(lines_end, _digest(_context(file, lines_end, newline)))
         context = _context(file, bookmark.size, newline) if bookmark else b""
         # A cell that spans lines would make them impossible to count.

@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwarden.base.arrays import NONE, Array
-from loopwarden.base.times import SECOND
 from loopwarden.core.plant import Plant
 from loopwarden.core.rows import Rows
 from loopwarden.monitor.store.witnesses import Witness, Witnesses
 
-_GAP_SECONDS, _GAP_WINDOWS = 60, 10
+_GAP_WINDOWS = 1.5  # One missing row is a gap, which a later file may fill.
 _KEPT_GAPS = 4  # The widest, and as many of the latest. The stretches around others become one.
 _WITNESSES = 500  # Of a long batch, this many are spread over it, and as many are its last rows.
 _COMPARED, _AGREEING_SHARE = 200, 0.6
@@ -41,7 +40,7 @@ class Seen:
         roughness = self._steps / np.maximum(profiles["high"] - profiles["low"], 1e-300)
         self._ranks = roughness + (2 * profiles["changed"] < profiles["sampled"])
         self._names = [tag.name for tag in plant.tags]
-        self._gap = max(_GAP_SECONDS * SECOND, _GAP_WINDOWS * plant.window)
+        self._gap = int(_GAP_WINDOWS * plant.window)
         self._starts = np.array(record.get("starts", [0]), np.int64)
         latest, never = record.get("latest", {}), [0] * len(self._starts)
         self._latest = np.array([latest.get(name, never) for name in self._names], np.int64).T

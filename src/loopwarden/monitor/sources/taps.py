@@ -73,7 +73,7 @@ class Taps:
         return tap
 
     def _devices_in(self, data: Array, frames: Array) -> set[str]:
-        packets, _ = self._sorter.sort(data, frames)
+        packets = self._sorter.sort(data, frames)[0]
         found = self._plant.device_table.find(
             packets["server"][packets["transport"] < Transport.ARP.value]
         )

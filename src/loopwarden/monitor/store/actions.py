@@ -1,5 +1,7 @@
 """What people do in the console. Every action stays in the audit trail, and has an opposite."""
 
+import hashlib
+import json
 import sqlite3
 import time
 from typing import Literal, NamedTuple, get_args
@@ -38,8 +40,13 @@ def may(role: UserRole, kind: str) -> bool:
     return ROLES.index(role) >= ROLES.index(VERBS[kind].role)
 
 
-def submit(store: Store, user: str, kind: str, target: str, text: str = "") -> None:
-    """A change to the model waits for `watch`. The others take effect at once."""
+def submit(
+    store: Store, user: str, kind: str, target: str, text: str = "", shown: str | None = None
+) -> None:
+    """A change to the model waits for `watch`. The others take effect at once.
+
+    `shown` is the `digest_of` the rules that the user read before accepting them.
+    """
     text = text.strip()
     if len(text) > MAX_COMMENT or (kind == "comment" and not text):
         raise InputError(f"A comment needs from 1 to {MAX_COMMENT:,} characters.")
@@ -57,12 +64,23 @@ def submit(store: Store, user: str, kind: str, target: str, text: str = "") -> N
             if kind == "accept"
             else None
         )
+        if rules and shown not in (None, digest_of(rules)):
+            raise InputError(
+                "The incident has grown since you read its rules, so nothing was accepted. "
+                "Go back and read them again."
+            )
         store.run(
             """INSERT INTO actions (time, user, kind, target, text, outcome, rules)
             VALUES (?, ?, ?, ?, ?, ?, ?)""",
             *(time.time_ns(), user, kind, target, text),
             *(None if VERBS[kind].role == "engineer" else DONE, rules),
         )
+
+
+def digest_of(rules: str) -> str:
+    """Of the stored rules of an incident, as they read."""
+    texts = [rule["text"] for rule in json.loads(rules)]
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
 
 
 def _exists(store: Store, user: str, kind: str, target: str) -> bool:

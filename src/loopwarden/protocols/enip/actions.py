@@ -42,6 +42,8 @@ from loopwarden.protocols.enip.codes import (
 )
 
 _FILE, _INITIATE_DOWNLOAD = 0x37, 0x4C
+_FIRMWARE_CLASS, _FIRMWARE_SERVICES = 0xA1, (0x4B, 0x4D)  # Begin an update; a part of it.
+_NETWORK_CLASSES = 0xF5, 0xF6  # TCP/IP Interface and Ethernet Link.
 _EXECUTE_PCCC = 0x4B
 _TEMPLATE = 0x6C
 _CONTROLLER_CLASSES = (IDENTITY, 0x64, 0x8E)  # Trends and axes are started and stopped routinely.
@@ -52,7 +54,11 @@ _ROUTINE_READS = (READ, 0x4F, READ_FRAGMENT)
 _PCCC_FUNCTION_AT, _PCCC_COMMAND = 4, 0x0F
 _PCCC_READS = (0x01, 0x04, 0x68, 0xA1, 0xA2, 0xA7)
 _PCCC_WRITES = (0x00, 0x02, 0x03, 0x26, 0x67, 0x79, 0xA9, 0xAA, 0xAB, 0xAF)
-_PCCC_MODES, _PCCC_DOWNLOADS, _PCCC_UPLOADS = (0x3A, 0x80), (0x05, 0x50), (0x06, 0x53)
+_PCCC_MODES, _PCCC_DOWNLOADS, _PCCC_UPLOADS = (
+    (0x3A, 0x80),
+    (0x05, 0x11, 0x50, 0x52, 0x88, 0x8F),
+    (0x06, 0x53),
+)
 
 
 @stream_kernel
@@ -71,6 +77,8 @@ def action_of(service: int, target: int, body: Array) -> Action:
         return Action.CONNECT if is_connection else Action.OTHER
     if target == ROUTINE_CLASS and service in _ROUTINE_READS:
         return Action.READ
+    if target == _FIRMWARE_CLASS and service in _FIRMWARE_SERVICES:
+        return Action.FIRMWARE
     if target == _FILE and service == _INITIATE_DOWNLOAD:
         return Action.DOWNLOAD
     if target == PCCC and service == _EXECUTE_PCCC:
@@ -85,7 +93,7 @@ def _common_action(service: int, target: int) -> Action:
     if service in (GET_ALL, GET_LIST, GET_SINGLE, GET_MEMBER):
         return Action.READ
     if service in (SET_ALL, SET_LIST, SET_SINGLE, SET_MEMBER):
-        return Action.WRITE
+        return Action.NETWORK if target in _NETWORK_CLASSES else Action.WRITE
     if service == MULTIPLE:
         return Action.BUNDLE
     if service in (CREATE, DELETE) and target in _PROGRAM_CLASSES:

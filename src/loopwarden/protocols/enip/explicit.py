@@ -56,6 +56,7 @@ _REQUEST = np.dtype(
         ("command", "u2"),
         ("unit", "u1"),
         ("open", "?"),
+        ("is_reused", "?"),  # Its context is that of the one before, so only order pairs it.
     ],
     align=True,
 )
@@ -177,8 +178,8 @@ def read_message(
         return
     number = _pair(dialogue, command, context, connection, data[max(start, 0) : max(end, 0)])
     first = last = 0
-    if number != NONE:
-        request = dialogue["requests"][number % MAX_OPEN_REQUESTS]
+    request = dialogue["requests"][number % MAX_OPEN_REQUESTS]
+    if number != NONE and not (request["is_reused"] and current_packet(output)["is_out_of_step"]):
         message["paired"], message["unit"] = True, request["unit"]
         first, last = request["first"], request["end"]
     if start < end:
@@ -362,6 +363,8 @@ def _remember(
         if earlier["context"] == context and earlier["connection"] == connection:
             earlier["open"] &= earlier["sent_in"] == sent_in
     request = requests[dialogue["next"] % MAX_OPEN_REQUESTS]
+    before = requests[(dialogue["next"] - 1) % MAX_OPEN_REQUESTS]
+    request["is_reused"] = before["context"] == context and before["connection"] == connection
     request["context"], request["connection"] = context, connection
     request["command"], request["unit"] = message["command"], message["unit"]
     request["first"], request["end"] = first, dialogue["next_service"]

@@ -46,6 +46,9 @@ class EtherNetIp(Protocol):
     ports = (ENIP_PORT,)
     transports = Transport.TCP, Transport.UDP
     # A count of items, a sequenced address of 8 bytes, and the header of connected data.
+    signatures = tuple(
+        f"{command:02x}00 .... ........ 00000000" for command in (0x04, 0x63, 0x65, 0x6F, 0x70)
+    )
     io_signatures = (IoSignature(IO_PORT, ".... 0280 0800 ........ ........ b100 ...."),)
     spaces = SPACES
     largest_message = MAX_MESSAGE

@@ -25,10 +25,10 @@ class EnipState(NamedTuple):
         dialogues = np.zeros(connections, explicit.DIALOGUE)
         return cls(dialogues, explicit.Workspace.new(), implicit.Streams.knowing(streams, hosts))
 
-    def message_size(self, data: Array, start: int) -> int:
+    def message_size(self, data: Array, start: int, packet: Row, dialogue: int) -> int:
         return explicit.claimed_size(data, start) if start + HEADER <= len(data) else NONE
 
-    def is_convincing(self, data: Array, start: int, from_server: bool) -> bool:
+    def is_convincing(self, data: Array, start: int, packet: Row, dialogue: int) -> bool:
         return explicit.is_convincing(data, start, len(data))
 
     def read_message(self, data: Array, packet: Row, dialogue: int, output: Output) -> None:
@@ -39,9 +39,9 @@ class EnipState(NamedTuple):
     def end_dialogue(self, dialogue: int) -> None:
         explicit.end_dialogue(self.dialogues[dialogue])
 
-    def is_answer(self, datagram: Array) -> bool:
+    def role_of(self, payload: Array, is_datagram: bool) -> int:
         """What is broadcast from port to port is a bare header. Its answers are more."""
-        return len(datagram) > HEADER
+        return role_by_sender(len(payload) > HEADER) if is_datagram else NONE
 
     def read_io(self, datagram: Array, packet: Row, output: Output) -> None:
         implicit.read_datagram(datagram, packet, self.streams, output)

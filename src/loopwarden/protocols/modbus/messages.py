@@ -1,4 +1,4 @@
-"""Modbus/TCP: finding messages in a stream of bytes, and reading them.
+"""Reads Modbus messages, and pairs replies with their requests.
 
 Follows the Modbus Application Protocol Specification V1.1b3. A reply carries no addresses, so each
 connection remembers its open requests. Whatever has a sound header is a message, however wrong its
@@ -13,6 +13,7 @@ from loopwarden.base.arrays import NONE, Array, Row
 from loopwarden.base.jit import stream_kernel
 from loopwarden.base.octets import read_bits, read_words, u8, u16
 from loopwarden.core.tables import Access, Action, Role
+from loopwarden.protocols.modbus import umas
 from loopwarden.protocols.modbus.addresses import COIL, DISCRETE, HOLDING, INPUT
 from loopwarden.protocols.modbus.codes import (
     COIL_ON,
@@ -20,24 +21,37 @@ from loopwarden.protocols.modbus.codes import (
     ENCAPSULATED,
     EXCEPTION_BIT,
     MASK_WRITE,
-    MAX_MESSAGE,
     MIN_MESSAGE,
     READ_COILS,
     READ_DISCRETE,
     READ_INPUT,
     READ_WRITE,
     REPORT_SERVER_ID,
+    UMAS,
     WRITE_COIL,
     WRITE_COILS,
     WRITE_FILE,
     WRITE_REGISTER,
     WRITE_REGISTERS,
 )
+from loopwarden.protocols.modbus.frames import (
+    BYTE_COUNT,
+    CHECKSUM,
+    RANGE,
+    UNIT_AT,
+    Framing,
+    claimed_size,
+    fixed_size,
+    frame_size,
+    is_plausible,
+    rtu_size,
+)
 from loopwarden.protocols.output import (
     Output,
     add_message,
     add_span,
     add_words,
+    current_packet,
     packet_number,
     role_by_sender,
 )
@@ -50,11 +64,8 @@ _OTHER_READS = (20, 24)
 _RESTART, _LISTEN_ONLY, _DEVICE_IDENTIFICATION = 1, 4, 14
 _ADDRESS_SPACE = 1 << 16
 
-# Offsets in a message.
-_PROTOCOL_AT, _LENGTH_AT, _UNIT_AT, _FUNCTION_AT, _DATA_AT = 2, 4, 6, 7, 8
-# Sizes of, and offsets in, the data after the function code.
-_RANGE, _COUNT_AT, _MASKS = 4, 2, 4
-_BYTE_COUNT = 1
+_COUNT_AT = 2  # In the data after the function code.
+_ECHOED = WRITE_COIL, WRITE_REGISTER, WRITE_COILS, WRITE_REGISTERS, MASK_WRITE
 
 _REQUEST = np.dtype(
     [
@@ -66,11 +77,18 @@ _REQUEST = np.dtype(
         ("unit", "u1"),
         ("code", "u1"),
         ("open", "?"),
+        ("is_reused", "?"),  # Its number is that of the one before, so only order pairs it.
     ],
     align=True,
 )
 DIALOGUE = np.dtype(
-    [("oldest", "i8"), ("next", "i8"), ("requests", _REQUEST, MAX_OPEN_REQUESTS)], align=True
+    [
+        ("oldest", "i8"),
+        ("next", "i8"),
+        ("framing", "i8"),
+        ("requests", _REQUEST, MAX_OPEN_REQUESTS),
+    ],
+    align=True,
 )
 
 
@@ -79,68 +97,35 @@ class ModbusState(NamedTuple):
 
     dialogues: Array
 
-    def message_size(self, data: Array, start: int) -> int:
-        return _claimed_size(data, start) if start + MIN_MESSAGE <= len(data) else NONE
+    def message_size(self, data: Array, start: int, packet: Row, dialogue: int) -> int:
+        role = role_by_sender(packet["from_server"])
+        return frame_size(data, start, role, self.dialogues[dialogue]["framing"])
 
-    def is_convincing(self, data: Array, start: int, from_server: bool) -> bool:
-        return _is_convincing(data, start, len(data), role_by_sender(from_server))
+    def is_convincing(self, data: Array, start: int, packet: Row, dialogue: int) -> bool:
+        role = role_by_sender(packet["from_server"])
+        size = rtu_size(data, start, role, self.dialogues[dialogue]["framing"])
+        return start + size <= len(data) if size else is_plausible(data, start, role)
+
+    def role_of(self, payload: Array, is_datagram: bool) -> int:
+        if len(payload) < MIN_MESSAGE or not claimed_size(payload, 0):
+            return NONE
+        is_reply = is_plausible(payload, 0, Role.REPLY.value)
+        is_clear = is_reply != is_plausible(payload, 0, Role.REQUEST.value)
+        return role_by_sender(is_reply) if is_clear else NONE
 
     def read_message(self, data: Array, packet: Row, dialogue: int, output: Output) -> None:
-        role = role_by_sender(packet["from_server"])
-        _read_message(data, role, packet_number(output), self.dialogues[dialogue], output)
+        own, message = self.dialogues[dialogue], add_message(output)
+        role = message["role"] = role_by_sender(packet["from_server"])
+        is_rtu = rtu_size(data, 0, role, own["framing"]) == len(data)
+        if packet["from_server"]:
+            own["framing"] = Framing.RTU.value if is_rtu else Framing.HEADER.value
+        # An RTU frame has no number, but only its own unit can answer it.
+        message["transaction"] = u8(data, 0) if is_rtu else u16(data, 0)
+        _read_message(data[:-CHECKSUM] if is_rtu else data[UNIT_AT:], message, own, output)
 
     def end_dialogue(self, dialogue: int) -> None:
         self.dialogues[dialogue]["oldest"] = self.dialogues[dialogue]["next"]
-
-
-@stream_kernel
-def _claimed_size(data: Array, start: int) -> int:
-    """The size of the message at `start` by its header, or 0 if that is no Modbus header."""
-    size = _UNIT_AT + u16(data, start + _LENGTH_AT)
-    is_header = u16(data, start + _PROTOCOL_AT) == 0 and MIN_MESSAGE <= size <= MAX_MESSAGE
-    return size if is_header else 0
-
-
-@stream_kernel
-def _is_convincing(data: Array, start: int, end: int, role: int) -> bool:
-    """Whether a header that was found by searching has a function that fits its length.
-
-    Location values, which are mostly small, often pass for a header, but not for this.
-    """
-    function = u8(data, start + _FUNCTION_AT)
-    size = _claimed_size(data, start) - _DATA_AT
-    body = start + _DATA_AT
-    if function > EXCEPTION_BIT:
-        return role == Role.REPLY and size == 1
-    byte_count_at = _byte_count_at(function, role)
-    if byte_count_at == NONE:
-        return size == _fixed_size(function)
-    if size <= byte_count_at + _BYTE_COUNT:
-        return False
-    if body + byte_count_at >= end:
-        return True  # Judged again when more of it has arrived.
-    return u8(data, body + byte_count_at) == size - byte_count_at - _BYTE_COUNT
-
-
-@stream_kernel
-def _byte_count_at(function: int, role: int) -> int:
-    if role == Role.REPLY:
-        counted = READ_COILS <= function <= READ_INPUT or function in (READ_WRITE, REPORT_SERVER_ID)
-        return 0 if counted else NONE
-    if function in (WRITE_COILS, WRITE_REGISTERS):
-        return _RANGE
-    return 2 * _RANGE if function == READ_WRITE else NONE
-
-
-@stream_kernel
-def _fixed_size(function: int) -> int:
-    if READ_COILS <= function <= WRITE_REGISTER:
-        return _RANGE
-    if function in (DIAGNOSTICS, WRITE_COILS, WRITE_REGISTERS):
-        return _RANGE
-    if function == MASK_WRITE:
-        return 2 + _MASKS
-    return 0 if function == REPORT_SERVER_ID else NONE
+        self.dialogues[dialogue]["framing"] = Framing.UNKNOWN.value
 
 
 @stream_kernel
@@ -153,6 +138,8 @@ def _action(code: int, subcode: int) -> Action:
         return Action.WRITE
     if code == REPORT_SERVER_ID or (code == ENCAPSULATED and subcode == _DEVICE_IDENTIFICATION):
         return Action.IDENTIFY
+    if code == UMAS:
+        return umas.action_of(subcode)
     if code == DIAGNOSTICS and subcode == _RESTART:
         return Action.RESTART
     if code == DIAGNOSTICS and subcode == _LISTEN_ONLY:
@@ -170,21 +157,20 @@ def _table(code: int) -> int:
 
 
 @stream_kernel
-def _read_message(data: Array, role: int, sent_in: int, dialogue: Row, output: Output) -> None:
-    """Add the message that `data` is, and its spans, to `output`."""
-    function, body = u8(data, _FUNCTION_AT), data[_DATA_AT:]
+def _read_message(data: Array, message: Row, dialogue: Row, output: Output) -> None:
+    """`data` is a unit, a function and its data."""
+    role, function, body = message["role"], u8(data, 1), data[2:]
     is_exception = role == Role.REPLY and function >= EXCEPTION_BIT
-    message = add_message(output)
-    message["role"] = role
-    message["transaction"] = u16(data, 0)
-    message["unit"] = u8(data, _UNIT_AT)
+    message["unit"] = u8(data, 0)
     message["code"] = function - EXCEPTION_BIT if is_exception else function
     message["subcode"] = _subcode(function, body)
     if role == Role.REQUEST:
         message["malformed"] = not _read_request(message, body, output)
-        _remember(dialogue, message, sent_in)
+        _remember(dialogue, message, packet_number(output))
     else:
-        _pair(dialogue, message)
+        is_asked = _pair(dialogue, message, current_packet(output)["is_out_of_step"])
+        if not (is_asked or is_exception) and function in _ECHOED:
+            _read_echo(message, body, output)
         if is_exception:
             message["exception"] = u8(body, 0) if len(body) else 0
             message["malformed"] = len(body) != 1
@@ -197,6 +183,10 @@ def _read_message(data: Array, role: int, sent_in: int, dialogue: Row, output: O
 def _subcode(function: int, body: Array) -> int:
     if function == DIAGNOSTICS and len(body) >= 2:
         return u16(body, 0)
+    if function == UMAS:
+        return umas.operation_of(body)
+    if function == MASK_WRITE and len(body) >= RANGE:
+        return u16(body, _COUNT_AT) ^ 0xFFFF  # The bits that it sets or clears.
     return u8(body, 0) if function == ENCAPSULATED and len(body) >= 1 else NONE
 
 
@@ -208,7 +198,7 @@ def _read_request(message: Row, body: Array, output: Output) -> bool:
     is_single = code in (WRITE_COIL, WRITE_REGISTER, MASK_WRITE)
     if not (is_read or is_single or code in (WRITE_COILS, WRITE_REGISTERS)):
         return True
-    if len(body) < _RANGE:
+    if len(body) < RANGE:
         return False
     address, count = u16(body, 0), 1 if is_single else u16(body, _COUNT_AT)
     message["address"], message["count"] = address, count
@@ -221,14 +211,23 @@ def _read_request(message: Row, body: Array, output: Output) -> bool:
             return False
         output.words[add_words(output, span, 1)] = u16(body, _COUNT_AT) == COIL_ON
     elif code in (WRITE_COILS, WRITE_REGISTERS):
-        return _read_values(body[_RANGE:], count, span, output)
+        return _read_values(body[RANGE:], count, span, output)
     elif code == READ_WRITE:
-        if len(body) < 2 * _RANGE:
+        if len(body) < 2 * RANGE:
             return False
-        count = u16(body, _RANGE + _COUNT_AT)
-        span = _add_span(output, message, Access.WRITE, u16(body, _RANGE), count)
-        return _read_values(body[2 * _RANGE :], count, span, output)
-    return count > 0 and len(body) == _fixed_size(code)
+        count = u16(body, RANGE + _COUNT_AT)
+        span = _add_span(output, message, Access.WRITE, u16(body, RANGE), count)
+        return _read_values(body[2 * RANGE :], count, span, output)
+    return count > 0 and len(body) == fixed_size(code)
+
+
+@stream_kernel
+def _read_echo(message: Row, body: Array, output: Output) -> None:
+    """A reply that confirms a write stands in for its request, if that was not seen."""
+    if len(body) == fixed_size(message["code"]):
+        first = output.filled[0]["spans"]
+        _read_request(message, body, output)
+        output.spans[first]["role"] = Role.REQUEST.value
 
 
 @stream_kernel
@@ -255,18 +254,18 @@ def _read_values(counted: Array, count: int, span: Row, output: Output) -> bool:
     """Read a byte count and `count` values after it. Returns whether all the sizes agree."""
     are_bits = span["space"] in (COIL, DISCRETE)
     size = (count + 7) // 8 if are_bits else 2 * count
-    if count == 0 or len(counted) < _BYTE_COUNT + size:
+    if count == 0 or len(counted) < BYTE_COUNT + size:
         return False
-    agrees = u8(counted, 0) == size and len(counted) == _BYTE_COUNT + size
+    agrees = u8(counted, 0) == size and len(counted) == BYTE_COUNT + size
     # A lenient device carries out such a write. Such a reply may belong to another request.
     if not agrees and span["access"] == Access.READ:
         return False
     first = add_words(output, span, span["count"])
     words = output.words[first : first + span["count"]]
     if are_bits:
-        read_bits(words, counted[_BYTE_COUNT:])
+        read_bits(words, counted[BYTE_COUNT:])
     else:
-        read_words(words, counted[_BYTE_COUNT:])
+        read_words(words, counted[BYTE_COUNT:])
     return agrees
 
 
@@ -280,6 +279,8 @@ def _remember(dialogue: Row, message: Row, sent_in: int) -> None:
         if earlier["transaction"] == message["transaction"]:
             earlier["open"] &= earlier["sent_in"] == sent_in
     request = requests[dialogue["next"] % MAX_OPEN_REQUESTS]
+    before = requests[(dialogue["next"] - 1) % MAX_OPEN_REQUESTS]
+    request["is_reused"] = before["transaction"] == message["transaction"]
     request["transaction"], request["unit"] = message["transaction"], message["unit"]
     request["code"], request["subcode"] = message["code"], message["subcode"]
     request["address"], request["count"] = message["address"], message["count"]
@@ -289,16 +290,20 @@ def _remember(dialogue: Row, message: Row, sent_in: int) -> None:
 
 
 @stream_kernel
-def _pair(dialogue: Row, reply: Row) -> None:
+def _pair(dialogue: Row, reply: Row, is_out_of_step: bool) -> bool:
+    """Returns whether any request could be its own."""
     requests = dialogue["requests"]
     for number in range(dialogue["oldest"], dialogue["next"]):
         request = requests[number % MAX_OPEN_REQUESTS]
         if not request["open"]:
             dialogue["oldest"] += number == dialogue["oldest"]
         elif request["transaction"] == reply["transaction"] and request["code"] == reply["code"]:
+            if is_out_of_step and request["is_reused"]:
+                return True
             request["open"] = False
             reply["paired"] = True
             # Some gateways answer with a unit number of their own.
             reply["unit"], reply["subcode"] = request["unit"], request["subcode"]
             reply["address"], reply["count"] = request["address"], request["count"]
-            return
+            return True
+    return False

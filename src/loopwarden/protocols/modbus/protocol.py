@@ -9,19 +9,22 @@ from loopwarden.base.arrays import Row
 from loopwarden.core.hosts import Hosts
 from loopwarden.core.location import Location
 from loopwarden.core.plant import IoStream
+from loopwarden.core.tables import Transport
 from loopwarden.protocols.contract import Protocol
 from loopwarden.protocols.modbus.addresses import SPACES, parse_reference
-from loopwarden.protocols.modbus.codes import MAX_MESSAGE, MODBUS_PORT
+from loopwarden.protocols.modbus.codes import MAX_UMAS_MESSAGE, MODBUS_PORT
 from loopwarden.protocols.modbus.words import function_name
 
 
 class Modbus(Protocol):
-    """Modbus/TCP. Its registers carry no type, and its replies no address."""
+    """Modbus over IP. Its registers carry no type, and its replies no address."""
 
     id, name, title = 1, "modbus", "Modbus"
     ports = (MODBUS_PORT,)
+    transports = Transport.TCP, Transport.UDP
+    signatures = (".... 0000 00.. ....",)
     spaces = SPACES
-    largest_message, largest_unit = MAX_MESSAGE, 255
+    largest_message, largest_unit = MAX_UMAS_MESSAGE, 255
     most_connections = 1 << 13  # Each takes 10 kB.
 
     def new_state(self, hosts: Hosts, streams: Sequence[IoStream]) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """What people call the functions of Modbus."""
 
 from loopwarden.base.arrays import NONE
+from loopwarden.protocols.modbus.codes import MASK_WRITE
 
 _FUNCTIONS = {
     1: "read coils",
@@ -22,13 +23,16 @@ _FUNCTIONS = {
     23: "read and write registers",
     24: "read FIFO queue",
     43: "device identification",
+    90: "UMAS",
 }
 
 
 def function_name(code: int, subcode: int = NONE) -> str:
     """
-    >>> function_name(6), function_name(8, 10), function_name(90)
-    ('function 6 (write register)', 'function 8/10 (diagnostics)', 'function 90')
+    >>> function_name(6), function_name(8, 10), function_name(99)
+    ('function 6 (write register)', 'function 8/10 (diagnostics)', 'function 99')
     """
+    if code == MASK_WRITE and subcode != NONE:
+        return f"function {code} ({_FUNCTIONS[code]}) for the bits 0x{subcode:04X}"
     name = f"function {code}" if subcode == NONE else f"function {code}/{subcode}"
     return f"{name} ({_FUNCTIONS[code]})" if code in _FUNCTIONS else name

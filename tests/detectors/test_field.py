@@ -1,0 +1,135 @@
+"""The baseline on networks as they are: gateways, idle clients, and the hosts around a plant."""
+
+import struct
+
+import pytest
+
+import loopwarden
+from loopwarden.core.incidents import Severity
+from tests.frames import HMI, PLC, STRANGER, SYN, Talk, adu
+from tests.scripted import kinds, routine
+from tests.support import shared
+from tests.wrappings import udp
+
+READ, OUTSIDE = struct.pack(">BHH", 3, 0, 1), "198.51.100.9"
+CASES = {
+    "hosts.hmi-attacked": [("high", "222 appears to scan"), ("high", ".50 sent TCP 4444")],
+    "hosts.hmi-pauses": [("medium", ".50 has not polled")],
+    "source-port.44818": [],
+    "browse.again": [],
+    "two-mirrors.write": [("critical", "wrote")],
+    "fixed-id.loss": [],
+    "gateway.unit-dead": [("medium", "Unit 7 ")],
+    "gateway.unit-refuses": [("medium", "Unit 7 ")],
+    "umas.stop": [("critical", "controller stop")],
+    "mask.all-bits": [("high", "0xFFFF")],
+    "udp.write": [("critical", "wrote")],
+    "pccc-read.write": [("high", "a write by")],
+    "pccc.download": [("critical", "changed the program")],
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_shared_cases(tmp_path, name):
+    folder = shared("data/cases/captures")
+    loopwarden.learn(folder / f"{name.split('.')[0]}.train.pcap.gz", tmp_path / "model")
+    detection = loopwarden.detect(tmp_path / "model", folder / f"{name}.pcap.gz")
+    for incident, (severity, words) in zip(detection.incidents, CASES[name], strict=True):
+        assert (str(incident.severity), words in incident.summary) == (severity, True)
+    assert (detection.verdict == "No incidents") == (not CASES[name])
+
+
+def gateway(seconds, answer=lambda second, unit: b"\3\2\0\1"):
+    talk = Talk().open()
+    for second in range(seconds):
+        for unit in 1, 1, 2, 2, 3, 3:
+            talk.at(max(talk.time, second)).ask(READ, answer(second, unit), unit)
+    return talk
+
+
+@pytest.mark.parametrize(("reply", "words"), [(None, "no answer"), (b"\x83\x0b", "exception 0x0b")])
+def test_a_unit_behind_a_gateway(plant, reply, words):
+    plant.learn(gateway(100))
+    today = gateway(100, lambda second, unit: reply if unit == 2 and second > 50 else b"\3\2\0\1")
+    (incident,) = plant.detect(today)
+    assert incident.summary.startswith(f"Unit 2 of {PLC}")
+    assert words in incident.summary
+
+
+def test_a_silent_gateway_is_no_fault_of_its_units(plant):
+    plant.learn(gateway(100))
+    today = gateway(100, lambda second, unit: None if 30 < second < 70 else b"\3\2\0\1")
+    assert kinds(plant.detect(today)) == ["silence"]
+
+
+def test_one_outage_in_training_does_not_blind_the_check_of_silence(plant):
+    plant.learn(gateway(900, lambda second, unit: None if 100 < second < 700 else b"\3\2\0\1"))
+    (incident,) = plant.detect(
+        gateway(90, lambda second, unit: None if second > 50 else b"\3\2\0\1")
+    )
+    assert f"{PLC} has not answered" in incident.summary
+
+
+def call(client, server, port, at=30):
+    return Talk(client, server, 50_000, port).at(at).open().send(b"hello")
+
+
+@pytest.mark.parametrize(
+    ("talk", "severity"),
+    [
+        (call(PLC, "10.0.0.9", 8080), Severity.HIGH),
+        (call(HMI, PLC, 22), Severity.HIGH),
+        (call(HMI, OUTSIDE, 443), Severity.HIGH),
+        ([(30, udp(PLC, OUTSIDE, 50_000, 53, b"name"))], Severity.HIGH),
+        (call(HMI, PLC, 8080), Severity.MEDIUM),
+        (call(HMI, "10.0.0.9", 445), None),
+        (call("10.0.0.9", OUTSIDE, 443), None),
+        ([(30, udp(HMI, "239.255.255.250", 50_000, 1900, b"hello"))], None),
+    ],
+)
+def test_how_grave_a_new_flow_is(plant, talk, severity):
+    plant.learn(routine(100))
+    assert [each.severity for each in plant.detect(routine(60), talk)] == [severity] * bool(
+        severity
+    )
+
+
+def test_a_client_that_is_on_the_internet_anyway(plant):
+    plant.learn(routine(100), call(HMI, OUTSIDE, 443))
+    assert plant.detect(routine(60), call(HMI, "198.51.100.77", 443)) == []
+    assert kinds(plant.detect(routine(60), call(HMI, OUTSIDE, 4444))) == ["new_flow"]
+
+
+def test_the_handshake_says_who_the_client_is(plant):
+    plant.learn(routine(100))
+    talk = Talk(STRANGER, PLC, 1625, 4444).at(30).open().send(b"ask").send(b"answer", True)
+    (incident,) = plant.detect(routine(60), talk)
+    assert [(each.actor, each.count) for each in incident.findings] == [(STRANGER, 4)]
+
+
+def test_a_forged_handshake_hides_no_message(plant):
+    plant.learn(routine(100))
+    talk = Talk(port=41_000).at(30).send(b"", True, SYN)
+    stop = adu(b"\x08\0\4\0\0")
+    assert "listen_only" in kinds(plant.detect(routine(60), talk.send(stop[:3]).send(stop[3:])))
+
+
+@pytest.mark.parametrize(
+    ("keep", "words"),
+    [
+        (lambda number, frame: frame * (number % 2 == 0), "requests but no replies"),
+        (lambda number, frame: frame * (number % 2 == 1), "replies but no requests"),
+        (lambda number, frame: frame[:60], "cut short"),
+        (lambda number, frame: frame * (number % 10 != 0), "loses packets"),
+    ],
+)
+def test_a_poor_mirror_is_named(plant, keep, words):
+    plant.learn(routine(100))
+    records = [(time, keep(at, frame)) for at, (time, frame) in enumerate(routine(1200).records)]
+    (plant.folder / "captures").mkdir()
+    path, events = plant.capture("captures/1", [each for each in records if each[1]]), []
+    assert words in loopwarden.decode(path).reading.notes[0]
+    loopwarden.watch(
+        plant.model, plant.folder / "state", follow=path.parent, once=True, listener=events.append
+    )
+    assert any(words in each["message"] for each in events)
