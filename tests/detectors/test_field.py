@@ -7,11 +7,12 @@ import pytest
 import loopwarden
 from loopwarden.core.incidents import Severity
 from tests.frames import HMI, PLC, STRANGER, SYN, Talk, adu
-from tests.scripted import kinds, routine
+from tests.scripted import cip_routine, kinds, routine, tank
 from tests.support import shared
 from tests.wrappings import udp
 
 READ, OUTSIDE = struct.pack(">BHH", 3, 0, 1), "198.51.100.9"
+WRAPPED = "erspan2", "erspan3", "gretap", "hsr", "mpls", "tzsp", "vntag", "vxlan"
 CASES = {
     "hosts.hmi-attacked": [("high", "222 appears to scan"), ("high", ".50 sent TCP 4444")],
     "hosts.hmi-pauses": [("medium", ".50 has not polled")],
@@ -133,3 +134,50 @@ def test_a_poor_mirror_is_named(plant, keep, words):
         plant.model, plant.folder / "state", follow=path.parent, once=True, listener=events.append
     )
     assert any(words in each["message"] for each in events)
+
+
+def test_modbus_on_another_port_is_found_and_then_judged(plant):
+    echo = Talk(server_port=7).open().write(3, 1)
+    ports = plant.learn(routine(100, server_port=5020), echo).model.plant.description.ports
+    assert ports["modbus"] == (502, 5020)
+    assert plant.detect(routine(60, server_port=5020)) == []
+    rogue = Talk(STRANGER, server_port=5020).at(30).open().write(3, 810)
+    assert "rogue_write" in kinds(plant.detect(routine(60, server_port=5020), rogue))
+
+
+def test_ethernet_ip_on_another_port_is_found(plant):
+    moved = (44818).to_bytes(2), (4000).to_bytes(2)
+    records = [(at, each[:38].replace(*moved) + each[38:]) for at, each in cip_routine(30).records]
+    learned = plant.learn(records)
+    assert learned.model.plant.description.ports["enip"] == (44818, 4000)
+
+
+def test_enron_registers_are_tags(plant):
+    def meter(seconds, offset=0):
+        talk = Talk().open()
+        for second, (level, *_) in enumerate(tank(seconds)):
+            reply = struct.pack(">BBff", 3, 8, level / 8 + offset * (second > 30), 2.5)
+            talk.at(second).ask(struct.pack(">BHH", 3, 7001, 2), reply)
+        return talk
+
+    tags = plant.learn(meter(1200)).model.plant.tags
+    assert [each.name for each in tags] == [f"{PLC}/1/enron/{at}" for at in (7001, 7002)]
+    assert plant.detect(meter(60)) == []
+    assert plant.detect(meter(60, 5000))[0].tags == [tags[0].name]
+    loopwarden.disguise(plant.model, plant.folder / "lookalike")
+
+
+@pytest.mark.parametrize(
+    ("name", "messages", "samples"),
+    [
+        ("both-ports-502", 19, 27),
+        ("port-5020", 40, None),
+        ("rtu-over-tcp", 2400, None),
+        ("enron", 600, 600),
+        *((f"wrapped-{each}", 62, None) for each in WRAPPED),
+    ],
+)
+def test_shared_cases_that_are_only_decoded(name, messages, samples):
+    decoded = loopwarden.decode(shared(f"data/cases/captures/{name}.pcap.gz"))
+    assert decoded.reading.messages == messages
+    assert samples in (None, decoded.samples)

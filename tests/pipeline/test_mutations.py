@@ -3,18 +3,23 @@
 import gzip
 import json
 import subprocess
+from contextlib import suppress
+from itertools import cycle
 
+import lz4.frame
 import numpy as np
 import pytest
+from backports import zstd
 
 import loopwarden
 from loopwarden import InputError
 from tests.cip import CipTalk, opening
 from tests.frames import Talk
 from tests.protocols.test_enip import EXCHANGES as CIP_EXCHANGES
-from tests.protocols.test_modbus import EXCHANGES
+from tests.protocols.test_modbus import EXCHANGES, rtu
 from tests.scripted import cip_routine, inputs, routine
 from tests.support import program
+from tests.wrappings import WRAPPINGS, fragments
 
 
 def mutations(original, count):
@@ -83,3 +88,22 @@ def test_mutated_models(plant):
             assert str(plant.model) in str(error)
             refused += 1
     assert refused > 250
+
+
+def wrapped(records):
+    """Each frame in the next wrapping, and some in fragments."""
+    for number, ((time, frame), wrap) in enumerate(zip(records, cycle(WRAPPINGS.values()))):
+        for part in fragments(frame, 16, number) if number % 3 == 0 else [frame]:
+            yield time, wrap(part)
+
+
+@pytest.mark.parametrize("pack", [bytes, zstd.compress, lz4.frame.compress])
+def test_mutated_mirrors(plant, pack):
+    talk = routine(12).send(rtu(1, b"\3\0\0\0\2")).ask(b"\x5a\7\x38\1" + bytes(40))
+    plant.learn(list(wrapped(talk.records)))
+    path, judged = plant.folder / "mutated", 0
+    for content in mutations(pack((plant.folder / "normal.pcap").read_bytes()), 150):
+        path.write_bytes(content)
+        with suppress(InputError):
+            judged += bool(loopwarden.detect(plant.model, path).verdict)
+    assert judged

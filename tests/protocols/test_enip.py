@@ -171,3 +171,16 @@ def test_mutations_and_lying_lengths_cost_nothing_later(name, in_reply, changes,
     decoded = decode(talk.ask(*reading("Last", INT, 0x0102)).records)
     assert decoded.values[-1][:3] == ("read", "tag", 0)
     assert len(decoded.messages) < 20
+
+
+@pytest.mark.parametrize(
+    ("service", "action"),
+    [
+        ("4d0220a12401", Action.FIRMWARE),
+        ("100320f524013005", Action.NETWORK),
+        ("0e0320f524013005", Action.READ),
+    ],
+)
+def test_firmware_and_network_settings(service, action):
+    talk = CipTalk().open().send(cip.unconnected(bytes.fromhex(service) + bytes(8)))
+    assert decode(talk.records).messages["action"][-1] == action

@@ -152,7 +152,9 @@ def _decode_captures(
     captures: Captures, site: Site | None, plant: Plant | None, tables: _Tables, progress: Progress
 ) -> Decoded:
     ports = (plant.description if plant else site or Site()).ports
-    decoder = Decoder(captures.hosts, ports, plant.description.streams if plant else ())
+    decoder = Decoder(
+        captures.hosts, ports, plant.description.streams if plant else (), recognises=not plant
+    )
     tags = plant.tags if plant else _tags_on_the_wire(captures, site, progress) if site else None
     census, sample_count = Census(captures.hosts), 0
     tag_map = None if tags is None else TagMap(tags, captures.hosts)
@@ -185,7 +187,7 @@ def _decode_exports(
 
 def _tags_on_the_wire(captures: Captures, site: Site, progress: Progress) -> list[Tag]:
     survey = Survey(str(captures), captures.hosts)
-    decoder = Decoder(captures.hosts, site.ports)
+    decoder = Decoder(captures.hosts, site.ports, recognises=True)
     for batch in decoder.batches(captures, progress("Finding tags", captures.size)):
         survey.observe(batch)
     return list_tags(survey, site, captures.hosts, infer=False)[0]

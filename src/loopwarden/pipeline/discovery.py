@@ -54,8 +54,11 @@ def discover_captures(
         return Decoder(captures.hosts, ports, old_streams).batches(captures, advance)
 
     census, survey = Census(captures.hosts), Survey(str(captures), captures.hosts)
-    for batch in batches(advance):
+    decoder = Decoder(captures.hosts, ports, old_streams, recognises=True)
+    for batch in decoder.batches(captures, advance):
         survey.observe(census.observe(batch))
+    for name, port in decoder.recogniser.found if decoder.recogniser else ():
+        ports[name] = (*ports[name], port)
     if not census.messages:
         raise no_messages(captures, census, ports)
     conversations = census.conversations()

@@ -109,6 +109,10 @@ class Protocol(ABC):
     def new_state(self, hosts: Hosts, streams: Sequence[IoStream]) -> tuple[Any, ...]:
         """What decoding carries between packets: a named tuple with the hooks of `framing`."""
 
+    def is_exchange(self, request: bytes, reply: bytes) -> bool:
+        """Whether two segments are surely a request of this protocol, and the reply to it."""
+        return False
+
     def new_directory(self, hosts: Hosts) -> Directory:
         return Directory()
 

@@ -20,6 +20,7 @@ from loopwarden.protocols import registry
 from loopwarden.protocols.contract import Protocol
 from loopwarden.protocols.framing import ProtocolState, Reassembly, decode_segments
 from loopwarden.protocols.output import allocate, as_batch
+from loopwarden.protocols.recognition import Recogniser
 from loopwarden.protocols.sorting import Sorter
 
 
@@ -32,10 +33,16 @@ class Decoder:
         ports: Mapping[str, Iterable[int]] | None = None,
         streams: Sequence[IoStream] = (),
         devices: Iterable[str] = (),
+        recognises: bool = False,
     ) -> None:
-        """`ports` is by protocol, and by default each has its usual ones."""
+        """`ports` is by protocol, and by default each has its usual ones.
+
+        With `recognises`, further ports are found by their content.
+        """
+        ports = registry.default_ports() if ports is None else ports
+        self.recogniser = Recogniser(ports) if recognises else None
         self._hosts, self._streams = hosts, streams
-        self._sorter = Sorter(hosts, registry.default_ports() if ports is None else ports, devices)
+        self._sorter = Sorter(hosts, ports, devices)
         self._states: dict[
             int, tuple[ProtocolState, Reassembly]
         ] = {}  # Of the protocols met so far.
@@ -50,8 +57,12 @@ class Decoder:
         """One batch, unless the chunk is unusually dense with messages."""
         known = registry.default_ports()
         marked = [each for mark in chunk.marks for each in mark.ports if each[0] in known]
-        self._sorter.listen(marked)
+        recogniser = self.recogniser
+        self._sorter.listen(marked + (recogniser.found if recogniser else []))
         packets, segments, data = self._sorter.sort(chunk.data, chunk.frames)
+        if recogniser and recogniser.observe(packets, segments, data):
+            self._sorter.listen(marked + recogniser.found)
+            packets, segments, data = self._sorter.sort(chunk.data, chunk.frames)
         protocols, first = registry.among(packets), 0
         # For each protocol, what it has decoded and the row that it has reached.
         parts = {each.id: (Batch.empty(), 0) for each in protocols}

@@ -67,6 +67,13 @@ class EtherNetIp(Protocol):
     def new_directory(self, hosts: Hosts) -> Directory:
         return PathDirectory(hosts)
 
+    def is_exchange(self, request: bytes, reply: bytes) -> bool:
+        sizes = (int.from_bytes(each[2:4], "little") - len(each) for each in (request, reply))
+        is_framed = all(size == -24 for size in sizes)
+        return (
+            is_framed and request != reply and request[:2] == reply[:2] in (b"e\0", b"o\0", b"p\0")
+        )
+
     def locate(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
         if "path" not in given:
             return None

@@ -1,15 +1,16 @@
-"""The four tables of Modbus, and how engineers write their addresses."""
+"""The tables of Modbus, and how engineers write their addresses."""
 
 import re
 
 from loopwarden.protocols.contract import Encoding, Space
 
-COIL, DISCRETE, INPUT, HOLDING = 0, 1, 2, 3
+COIL, DISCRETE, INPUT, HOLDING, ENRON = 0, 1, 2, 3, 8
 SPACES = (
     Space(COIL, "coil", "coil", Encoding.BITS),
     Space(DISCRETE, "discrete", "discrete input", Encoding.BITS, is_writable=False),
     Space(INPUT, "input", "input register", Encoding.REGISTERS, is_writable=False),
     Space(HOLDING, "holding", "holding register", Encoding.REGISTERS),
+    Space(ENRON, "enron", "32-bit register", Encoding.POINTS),
 )
 _REFERENCE_TABLES = {"0": "coil", "1": "discrete", "3": "input", "4": "holding"}
 

@@ -12,9 +12,9 @@ import numpy as np
 from loopwarden.base.arrays import NONE, Array, Row
 from loopwarden.base.jit import stream_kernel
 from loopwarden.base.octets import read_bits, read_words, u8, u16
-from loopwarden.core.tables import Access, Action, Role
+from loopwarden.core.tables import Access, Action, Role, Type
 from loopwarden.protocols.modbus import umas
-from loopwarden.protocols.modbus.addresses import COIL, DISCRETE, HOLDING, INPUT
+from loopwarden.protocols.modbus.addresses import COIL, DISCRETE, ENRON, HOLDING, INPUT
 from loopwarden.protocols.modbus.codes import (
     COIL_ON,
     DIAGNOSTICS,
@@ -254,6 +254,12 @@ def _read_values(counted: Array, count: int, span: Row, output: Output) -> bool:
     """Read a byte count and `count` values after it. Returns whether all the sizes agree."""
     are_bits = span["space"] in (COIL, DISCRETE)
     size = (count + 7) // 8 if are_bits else 2 * count
+    if (
+        span["space"] == HOLDING
+        and len(counted) == BYTE_COUNT + 2 * size
+        and _read_enron(counted, span, output)
+    ):
+        return True
     if count == 0 or len(counted) < BYTE_COUNT + size:
         return False
     agrees = u8(counted, 0) == size and len(counted) == BYTE_COUNT + size
@@ -267,6 +273,19 @@ def _read_values(counted: Array, count: int, span: Row, output: Output) -> bool:
     else:
         read_words(words, counted[BYTE_COUNT:])
     return agrees
+
+
+@stream_kernel
+def _read_enron(counted: Array, span: Row, output: Output) -> bool:
+    """Flow computers have integers from 5001 and floats from 7001, of four bytes to a register."""
+    thousand, size = span["address"] // 1000, len(counted) - BYTE_COUNT
+    if thousand not in (5, 7, 8) or u8(counted, 0) != size or not size:
+        return False
+    span["space"], span["type"] = ENRON, Type.INT32.value if thousand == 5 else Type.FLOAT32.value
+    first = add_words(output, span, size)
+    for at in range(size):
+        output.words[first + at] = u8(counted, BYTE_COUNT + (at ^ 3))
+    return True
 
 
 @stream_kernel

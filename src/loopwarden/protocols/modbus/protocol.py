@@ -12,7 +12,7 @@ from loopwarden.core.plant import IoStream
 from loopwarden.core.tables import Transport
 from loopwarden.protocols.contract import Protocol
 from loopwarden.protocols.modbus.addresses import SPACES, parse_reference
-from loopwarden.protocols.modbus.codes import MAX_UMAS_MESSAGE, MODBUS_PORT
+from loopwarden.protocols.modbus.codes import MAX_UMAS_MESSAGE, MODBUS_PORT, READ_COILS, READ_INPUT
 from loopwarden.protocols.modbus.words import function_name
 
 
@@ -31,6 +31,15 @@ class Modbus(Protocol):
         from loopwarden.protocols.modbus.messages import DIALOGUE, ModbusState
 
         return ModbusState(np.zeros(self.most_connections, DIALOGUE))
+
+    def is_exchange(self, request: bytes, reply: bytes) -> bool:
+        is_framed = all(int.from_bytes(each[2:6]) == len(each) - 6 for each in (request, reply))
+        # The read of a table, because a service that echoes would pass for a write.
+        is_read = len(request) == 12 and READ_COILS <= request[7] <= READ_INPUT
+        is_answer = reply[:2] == request[:2] and reply[7:9] == request[7:8] + bytes(
+            [len(reply) - 9 & 255]
+        )
+        return is_framed and is_read and is_answer
 
     def locate(self, given: Mapping[str, Any]) -> dict[str, Any] | None:
         fields = dict(given)
