@@ -9,7 +9,7 @@ from loopwarden.core.incidents import Severity
 from tests.frames import HMI, PLC, STRANGER, SYN, Talk, adu
 from tests.scripted import cip_routine, kinds, routine, tank
 from tests.support import shared
-from tests.wrappings import udp
+from tests.wrappings import fragments, udp
 
 READ, OUTSIDE = struct.pack(">BHH", 3, 0, 1), "198.51.100.9"
 WRAPPED = "erspan2", "erspan3", "gretap", "hsr", "mpls", "tzsp", "vntag", "vxlan"
@@ -181,3 +181,15 @@ def test_shared_cases_that_are_only_decoded(name, messages, samples):
     decoded = loopwarden.decode(shared(f"data/cases/captures/{name}.pcap.gz"))
     assert decoded.reading.messages == messages
     assert samples in (None, decoded.samples)
+
+
+def test_a_fragment_whose_first_part_is_lost_is_no_flow(plant):
+    parts = fragments(udp(PLC, HMI, 161, 50_000, bytes(100)), 56)
+    plant.learn(routine(100), [(20, each) for each in parts])
+    assert plant.detect(routine(60), [(30, parts[1])]) == []
+
+
+@pytest.mark.parametrize("server", [PLC, OUTSIDE])
+def test_a_connection_that_training_joined_midway_may_be_opened_again(plant, server):
+    plant.learn(routine(100), Talk(HMI, server, 1625, 8883).send(b"ask").send(b"answer", True))
+    assert plant.detect(routine(60), Talk(HMI, server, 1700, 8883).at(30).open()) == []

@@ -111,4 +111,4 @@ def test_with_one_transaction_number_they_never_give_a_wrong_value():
             sequences[side] += len(message)
     values = decode(impaired(records, random.Random(1))).values
     assert all(words == [address] for *_, address, words in values)
-    assert len(values) > 1300
+    assert len(values) > 1000, "doubt costs values, but most are kept"

@@ -97,10 +97,17 @@ def test_pipelined_requests_answered_out_of_order():
     ]
 
 
-def test_a_client_with_one_transaction_number_is_not_put_off_by_a_lost_reply():
-    talk = Talk().send(adu(b"\x03\x00\x01\x00\x01", 0)).send(adu(b"\x03\x00\x02\x00\x01", 0))
-    talk.send(adu(b"\x03\x02\x00\x14", 0), True)
-    assert decode(talk.records).values == [("read", "holding", 2, [20])]
+@pytest.mark.parametrize("answers", [[2], [1, 2]])
+def test_overlapping_requests_with_one_number_give_no_wrong_value(answers):
+    """The first request is never answered, or is answered late."""
+    talk = Talk()
+    for asked, answered in ([1, 2], answers), *(([each], [each]) for each in (3, 4, 5)):
+        for address in asked:
+            talk.send(adu(bytes([3, 0, address, 0, 1]), 0))
+        for address in answered:
+            talk.send(adu(bytes([3, 2, 0, address]), 0), True)
+    values = [(address, *words) for *_, address, words in decode(talk.records).values]
+    assert values == [(3, 3), (4, 4), (5, 5)][2 - len(answers) :]
 
 
 def test_a_reply_of_the_wrong_size_gives_no_values():

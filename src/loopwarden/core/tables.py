@@ -45,6 +45,7 @@ class Fault(IntEnum):
     UNTRACKED = 10
     ABANDONED = 11
     DISPLACED = 12  # It pushed aside the unfinished request of a client, or may be the rest of one.
+    AMBIGUOUS = 13
 
 
 class Role(IntEnum):
@@ -219,3 +220,10 @@ class Batch:
 
         messages, spans = rows_of(self.messages), rows_of(self.spans)
         return Batch(self.packets[first:end], messages, spans, self.words, self.first_frame + first)
+
+
+def is_flow(packets: Array) -> Array:
+    """Which packets are of IP, and no fragments whose ports are in another."""
+    is_portless = (packets["fault"] == Fault.FRAGMENT.value) & (packets["server_port"] == 0)
+    is_portless &= np.isin(packets["transport"], (Transport.TCP, Transport.UDP))
+    return np.asarray((packets["transport"] < Transport.ARP.value) & ~is_portless)

@@ -29,5 +29,6 @@ FAULTS = {
     Fault.CONFLICT: "segments that contradict earlier ones",
     Fault.UNTRACKED: "datagrams of I/O streams too many to follow",
     Fault.DISPLACED: "segments that broke off an unfinished request",
+    Fault.AMBIGUOUS: "replies that could answer more than one request",
     Fault.ABANDONED: "parts of long messages that could not be completed",
 }

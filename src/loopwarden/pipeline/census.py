@@ -10,7 +10,7 @@ from loopwarden.base.arrays import NONE, Array
 from loopwarden.base.jit import stream_kernel
 from loopwarden.base.keys import KeyTable
 from loopwarden.core.hosts import Hosts
-from loopwarden.core.tables import NO_PROTOCOL, Action, Batch, Fault, Role, Transport
+from loopwarden.core.tables import NO_PROTOCOL, Action, Batch, Fault, Role, is_flow
 from loopwarden.core.vocabulary import FAULTS, OPERATIONS
 from loopwarden.pipeline.mirror import Tally
 from loopwarden.protocols import registry
@@ -132,7 +132,7 @@ class Census(Totals):
     def observe(self, batch: Batch) -> Batch:
         packets = batch.packets
         other = packets.take(np.flatnonzero(packets["protocol"] == NO_PROTOCOL))
-        other = other.take(np.flatnonzero(other["transport"] < Transport.ARP.value))
+        other = other.take(np.flatnonzero(is_flow(other)))
         columns = (other[name] for name in ("client", "server", "transport", "server_port"))
         np.add.at(self._flow_packets, self._flows.add(*columns), 1)
         self.values += _count_values(batch.spans)

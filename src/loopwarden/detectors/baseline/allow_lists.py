@@ -10,10 +10,11 @@ from loopwarden.base.jit import stream_kernel
 from loopwarden.base.keys import Index, KeyTable, look_up, mix
 from loopwarden.base.search import lower_bound
 from loopwarden.core.plant import Kind, Plant
-from loopwarden.core.tables import NO_PROTOCOL, Access, Action, Fault, Role, Transport
+from loopwarden.core.tables import NO_PROTOCOL, Access, Action, Fault, Role, Transport, is_flow
 from loopwarden.detectors.contract import State
 from loopwarden.protocols import registry
 from loopwarden.protocols.contract import Protocol
+from loopwarden.protocols.ports import service_ports
 from loopwarden.windows.timeline import Block
 
 MAX_ENTRIES = 1 << 20  # Of each sort. Only a scan or a flood in the training data comes near it.
@@ -93,7 +94,7 @@ class View:
     def other(self) -> Array:
         """The rows of the other IP packets that have a device at either end."""
         rows = np.flatnonzero(~self.is_industrial)
-        rows = rows[self.packets["transport"][rows] < Transport.ARP]
+        rows = rows[is_flow(self.packets[rows])]
         from_device = self._plant.device_table.find(self.clients[rows]) != NONE
         return np.compress(from_device | (self.block.devices[rows] != NONE), rows)
 
@@ -140,6 +141,7 @@ class AllowListLearner:
         self._plant = plant
         self._tables = {name: KeyTable(width, MAX_ENTRIES) for name, width in _WIDTHS.items()}
         self._ranges = KeyTable(2, MAX_ENTRIES)
+        self._opened, self._guessed = KeyTable(4, MAX_ENTRIES), KeyTable(5, MAX_ENTRIES)
         self._written = np.full((2, len(plant.tags)), np.nan)  # The lowest and the highest.
         if earlier:
             # In the same order, since the number of a channel is part of its ranges.
@@ -150,6 +152,13 @@ class AllowListLearner:
     def observe(self, block: Block) -> None:
         view = View(block, self._plant)
         numbers = {name: table.add(*getattr(view, name)()) for name, table in self._tables.items()}
+        others, flows = view.packets[view.other], view.flows()
+        is_guess = others["transport"] == Transport.TCP
+        is_guess &= (others["server_port"] >= 1024) & ~np.isin(
+            others["server_port"], list(service_ports())
+        )
+        self._opened.add(*(column[others["opening"]] for column in flows))
+        self._guessed.add(*(column[is_guess] for column in (*flows, others["client_port"])))
         spans = view.asked_spans
         starts = numbers["channels"] << _CHANNEL_BITS | spans["address"]
         numbers["address ranges"] = self._ranges.add(starts, starts + spans["count"])
@@ -164,6 +173,10 @@ class AllowListLearner:
         np.fmax.at(self._written[1], writes["tag"], writes["value"])
 
     def finish(self) -> State:
+        # Where no handshake was seen, the ports may have had it the wrong way round.
+        guessed = self._guessed.keys
+        guessed = guessed[self._opened.find(*guessed.T[:4]) == NONE]
+        self._tables["flows"].add(*guessed.T[[1, 0, 2, 4]])
         state = {name: table.keys.copy() for name, table in self._tables.items()}
         # Elsewhere on the network, addresses change hands for harmless reasons.
         macs = state["macs"]

@@ -13,7 +13,7 @@ from loopwarden.base.arrays import NONE, Array
 from loopwarden.base.keys import KeyTable
 from loopwarden.core.incidents import Explanation, Finding, Severity
 from loopwarden.core.plant import Plant
-from loopwarden.core.tables import NO_PROTOCOL, Transport
+from loopwarden.core.tables import NO_PROTOCOL, is_flow
 from loopwarden.detectors.baseline.reporter import Ledger, Reporter
 from loopwarden.detectors.contract import State
 from loopwarden.protocols.ports import service_name
@@ -47,9 +47,7 @@ def _traffic(block: Block, watched: Array, plant: Plant) -> tuple[Array, Array]:
     if not len(rows):
         return rows, rows
     own = packets[rows]
-    calls = rows[
-        np.isin(own["client"], watched) & ~own["from_server"] & (own["transport"] < Transport.ARP)
-    ]
+    calls = rows[np.isin(own["client"], watched) & ~own["from_server"] & is_flow(own)]
     openings = rows[own["opening"] & np.isin(own["server"], watched)]
     return openings, calls[is_outside(packets["server"][calls], plant)]
 
@@ -77,6 +75,15 @@ class ClientsLearner:
         openings, calls = _traffic(block, self._watched, self._plant)
         self._openings.add(*_columns(block.batch.packets[openings], *_OPENING))
         self._calls.add(*_columns(block.batch.packets[calls], *_CALL))
+        # Without its handshake, a call may have been taken for one from outside.
+        packets = block.batch.packets
+        packets = packets[
+            np.flatnonzero((packets["protocol"] == NO_PROTOCOL) & packets["from_server"])
+        ]
+        packets = packets[
+            np.isin(packets["server"], self._watched) & is_outside(packets["client"], self._plant)
+        ]
+        self._calls.add(*_columns(packets, "server", "transport", "client_port"))
 
     def finish(self) -> State:
         tables = {"openings": self._openings.keys.copy(), "calls": self._calls.keys.copy()}

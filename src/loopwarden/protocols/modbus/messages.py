@@ -12,7 +12,7 @@ import numpy as np
 from loopwarden.base.arrays import NONE, Array, Row
 from loopwarden.base.jit import stream_kernel
 from loopwarden.base.octets import read_bits, read_words, u8, u16
-from loopwarden.core.tables import Access, Action, Role, Type
+from loopwarden.core.tables import Access, Action, Fault, Role, Type
 from loopwarden.protocols.modbus import umas
 from loopwarden.protocols.modbus.addresses import COIL, DISCRETE, ENRON, HOLDING, INPUT
 from loopwarden.protocols.modbus.codes import (
@@ -62,6 +62,7 @@ MAX_OPEN_REQUESTS = 64
 _STATUS_QUERIES = (7, 11, 12)
 _OTHER_READS = (20, 24)
 _RESTART, _LISTEN_ONLY, _DEVICE_IDENTIFICATION = 1, 4, 14
+_MOST_OWED = 4  # The replies in doubt after overlapping requests, beyond the first.
 _ADDRESS_SPACE = 1 << 16
 
 _COUNT_AT = 2  # In the data after the function code.
@@ -77,6 +78,7 @@ _REQUEST = np.dtype(
         ("unit", "u1"),
         ("code", "u1"),
         ("open", "?"),
+        ("is_rivalled", "?"),  # An unanswered one before it would get a reply that looks the same.
         ("is_reused", "?"),  # Its number is that of the one before, so only order pairs it.
     ],
     align=True,
@@ -86,6 +88,7 @@ DIALOGUE = np.dtype(
         ("oldest", "i8"),
         ("next", "i8"),
         ("framing", "i8"),
+        ("owed", "i8"),
         ("requests", _REQUEST, MAX_OPEN_REQUESTS),
     ],
     align=True,
@@ -126,6 +129,7 @@ class ModbusState(NamedTuple):
     def end_dialogue(self, dialogue: int) -> None:
         self.dialogues[dialogue]["oldest"] = self.dialogues[dialogue]["next"]
         self.dialogues[dialogue]["framing"] = Framing.UNKNOWN.value
+        self.dialogues[dialogue]["owed"] = 0
 
 
 @stream_kernel
@@ -168,7 +172,7 @@ def _read_message(data: Array, message: Row, dialogue: Row, output: Output) -> N
         message["malformed"] = not _read_request(message, body, output)
         _remember(dialogue, message, packet_number(output))
     else:
-        is_asked = _pair(dialogue, message, current_packet(output)["is_out_of_step"])
+        is_asked = _pair(dialogue, message, current_packet(output))
         if not (is_asked or is_exception) and function in _ECHOED:
             _read_echo(message, body, output)
         if is_exception:
@@ -291,25 +295,33 @@ def _read_enron(counted: Array, span: Row, output: Output) -> bool:
 @stream_kernel
 def _remember(dialogue: Row, message: Row, sent_in: int) -> None:
     requests = dialogue["requests"]
-    # Some clients give every request the same number. One that is asked again was given up on,
-    # unless both were sent together.
+    # Some clients give every request the same number. Unless they were sent together, a reply may
+    # then be a late one to the earlier, or the earlier may never get one.
+    is_rivalled = False
     for number in range(dialogue["oldest"], dialogue["next"]):
         earlier = requests[number % MAX_OPEN_REQUESTS]
-        if earlier["transaction"] == message["transaction"]:
-            earlier["open"] &= earlier["sent_in"] == sent_in
+        is_namesake = earlier["open"] and earlier["transaction"] == message["transaction"]
+        if is_namesake and earlier["sent_in"] != sent_in:
+            earlier["open"] = False
+            is_like = earlier["code"] == message["code"] and earlier["count"] == message["count"]
+            is_other = (
+                earlier["address"] != message["address"] or earlier["unit"] != message["unit"]
+            )
+            is_rivalled |= is_like and (is_other or earlier["is_rivalled"])
+            dialogue["owed"] = min(dialogue["owed"] + is_rivalled, _MOST_OWED)
     request = requests[dialogue["next"] % MAX_OPEN_REQUESTS]
     before = requests[(dialogue["next"] - 1) % MAX_OPEN_REQUESTS]
     request["is_reused"] = before["transaction"] == message["transaction"]
     request["transaction"], request["unit"] = message["transaction"], message["unit"]
     request["code"], request["subcode"] = message["code"], message["subcode"]
     request["address"], request["count"] = message["address"], message["count"]
-    request["sent_in"], request["open"] = sent_in, True
+    request["sent_in"], request["open"], request["is_rivalled"] = sent_in, True, is_rivalled
     dialogue["next"] += 1
     dialogue["oldest"] = max(dialogue["oldest"], dialogue["next"] - MAX_OPEN_REQUESTS)
 
 
 @stream_kernel
-def _pair(dialogue: Row, reply: Row, is_out_of_step: bool) -> bool:
+def _pair(dialogue: Row, reply: Row, packet: Row) -> bool:
     """Returns whether any request could be its own."""
     requests = dialogue["requests"]
     for number in range(dialogue["oldest"], dialogue["next"]):
@@ -317,12 +329,19 @@ def _pair(dialogue: Row, reply: Row, is_out_of_step: bool) -> bool:
         if not request["open"]:
             dialogue["oldest"] += number == dialogue["oldest"]
         elif request["transaction"] == reply["transaction"] and request["code"] == reply["code"]:
-            if is_out_of_step and request["is_reused"]:
-                return True
             request["open"] = False
+            if packet["is_out_of_step"] and request["is_reused"]:
+                return True
             reply["paired"] = True
+            if request["is_reused"] and dialogue["owed"]:
+                dialogue["owed"] -= not request["is_rivalled"]
+                packet["fault"] = Fault.AMBIGUOUS.value
+                return True
             # Some gateways answer with a unit number of their own.
             reply["unit"], reply["subcode"] = request["unit"], request["subcode"]
             reply["address"], reply["count"] = request["address"], request["count"]
             return True
-    return False
+    if dialogue["owed"]:
+        dialogue["owed"] -= 1
+        reply["paired"], packet["fault"] = True, Fault.AMBIGUOUS.value
+    return bool(reply["paired"])
