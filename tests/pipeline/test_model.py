@@ -7,6 +7,7 @@ import pytest
 import loopwarden
 from loopwarden import InputError
 from loopwarden.model.file import load_model, save_model
+from tests.frames import Talk
 from tests.scripted import routine
 
 
@@ -54,5 +55,5 @@ def test_a_failed_learn_keeps_the_old_model(plant):
     plant.learn(routine(30))
     before = plant.model.read_bytes()
     with pytest.raises(InputError, match="no Modbus or EtherNet/IP message"):
-        plant.learn(routine(30, server_port=5020))
+        plant.learn(Talk(server_port=80).open().send(b"GET /"))
     assert plant.model.read_bytes() == before

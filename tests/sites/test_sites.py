@@ -198,7 +198,8 @@ def test_the_commands_of_the_page(utility, tmp_path):
     for number, name in enumerate(["north", "south"]):
         (tmp_path / name).symlink_to(folder / str(number))
     shutil.copy(certificate(tmp_path, "dask").cert, tmp_path / "ca.pem")
-    script = "trap 'kill $(jobs -p); wait' EXIT\n" + "".join(blocks).replace(
+    # A worker that is asked to stop just as its scheduler does can wait for it for ever.
+    script = "trap 'kill -KILL $(jobs -p); wait' EXIT\n" + "".join(blocks).replace(
         "8786", str(free_port())
     )
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
